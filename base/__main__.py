@@ -1,0 +1,3 @@
+from stillyou.tools.cli import main
+
+main()

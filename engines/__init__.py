@@ -1,0 +1,1 @@
+"""Model packs, and the back ends that run their networks."""

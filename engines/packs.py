@@ -1,0 +1,124 @@
+"""Finds a pack's files: on the hub, or in a folder."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest, ModelSpec
+from stillyou.errors import UsageError
+from stillyou.files import cache_folder, sha256, write_whole
+
+GRAPH_VERSION = 1  # raise it when `graph.prepare` writes something else
+HUB_REPOSITORIES = {
+    OPENCV.detector: "opencv/face_detection_yunet",
+    OPENCV.recogniser: "opencv/face_recognition_sface",
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    spec: ModelSpec
+
+    @property
+    def key(self) -> str:
+        """Changes whenever the network's results could."""
+        spec = self.spec
+        facts = (spec.sha256, spec.kind, spec.channels, spec.mean, spec.std, spec.size)
+        return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:16]
+
+    def prepared(self) -> Path:
+        """The file that back ends load, made on first use."""
+        target = cache_folder() / "models" / f"{self.key}-{GRAPH_VERSION}.onnx"
+        if not target.exists():
+            from stillyou.engines import graph
+
+            with FileLock(target.with_suffix(".lock")):
+                if not target.exists():
+                    write_whole(target, graph.prepare(self.path, self.spec))
+        return target
+
+
+@dataclass(frozen=True)
+class Pack:
+    name: str
+    location: str  # what `open_pack` takes to find it again
+    detector: Model
+    recogniser: Model
+    calibration: Path | None
+
+    @property
+    def weights(self) -> str:
+        """The hash that templates and calibrations carry. The detector counts: its landmarks align the face."""
+        return f"{self.detector.key}-{self.recogniser.key}"
+
+
+def open_pack(location: str) -> Pack:
+    """`opencv`, or the path of a folder."""
+    if location == OPENCV.name:
+        return _assemble(OPENCV, _download_opencv(), location)
+    folder = Path(location).expanduser().resolve()
+    if not folder.is_dir():
+        raise UsageError(f"{location}: no such pack. Give --pack opencv, or --pack DIR with a folder of models.")
+    if (folder / MANIFEST).exists():
+        return _assemble(_read_manifest(folder), folder, str(folder))
+
+    hashes = {sha256(path): path.name for path in sorted(folder.glob("*.onnx"))}
+    if all(spec.sha256 in hashes for spec in HUB_REPOSITORIES):
+        detector, recogniser = (msgspec.structs.replace(spec, file=hashes[spec.sha256]) for spec in HUB_REPOSITORIES)
+        return _assemble(Manifest(OPENCV.name, detector, recogniser), folder, str(folder))
+
+    from stillyou.engines import insightface
+
+    return _assemble(insightface.describe(folder, hashes), folder, str(folder))
+
+
+def _assemble(manifest: Manifest, folder: Path, location: str) -> Pack:
+    detector, recogniser = (Model(folder / spec.file, spec) for spec in (manifest.detector, manifest.recogniser))
+    calibration = folder / manifest.calibration if manifest.calibration else None
+    if calibration is None and (detector.spec.sha256, recogniser.spec.sha256) == tuple(
+        spec.sha256 for spec in HUB_REPOSITORIES
+    ):
+        calibration = Path(str(resources.files("stillyou.engines") / "opencv-calibration.npz"))
+    return Pack(manifest.name, location, detector, recogniser, calibration)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        manifest = msgspec.json.decode((folder / MANIFEST).read_text("utf-8-sig"), type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{folder / MANIFEST}: {error}. See docs/packs.md for the format.") from None
+    if manifest.detector.kind == "embedding" or manifest.recogniser.kind != "embedding":
+        raise UsageError(f'{folder / MANIFEST}: "kind" is yunet or scrfd for the detector, embedding for the other.')
+    for spec in (manifest.detector, manifest.recogniser):
+        if not _intact(folder, spec):
+            raise UsageError(f"{folder / spec.file}: missing, or not the file that {MANIFEST} lists. Copy it again.")
+    return manifest
+
+
+def _intact(folder: Path, spec: ModelSpec) -> bool:
+    return (folder / spec.file).is_file() and sha256(folder / spec.file) == spec.sha256
+
+
+def _download_opencv() -> Path:
+    folder = cache_folder() / "packs" / OPENCV.name
+    for spec, repository in HUB_REPOSITORIES.items():
+        if _intact(folder, spec):
+            continue
+        from huggingface_hub import hf_hub_download
+
+        way_out = f"Put {OPENCV.detector.file} and {OPENCV.recogniser.file} in a folder and give --pack DIR."
+        (folder / spec.file).unlink(missing_ok=True)
+        try:
+            hf_hub_download(repository, spec.file, local_dir=folder, token=False)
+        except Exception as error:  # the client lets its HTTP library's own errors through
+            reason = type(error.__cause__ or error).__name__
+            raise UsageError(f"{repository}: the model hub cannot be reached or refused ({reason}). {way_out}") from error
+        if not _intact(folder, spec):
+            (folder / spec.file).unlink()
+            raise UsageError(f"{repository}: the hub sent a file with the wrong SHA-256. {way_out}")
+    return folder

@@ -1,0 +1,36 @@
+"""Cuts a face out so that its landmarks lie where recognisers expect them."""
+
+import cv2
+import numpy as np
+
+from stillyou.arrays import Floats, Pixels
+from stillyou.faces.picture import Picture
+
+CHIP_PX = 112
+# Where ArcFace, and the recognisers trained like it, put the five landmarks in a 112 px chip.
+TEMPLATE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
+
+
+def similarity(landmarks: Floats) -> Floats:
+    """The least-squares rotation, scale and shift from the landmarks to the template, (2, 3)."""
+    source, target = (points @ np.array([1, 1j]) for points in (landmarks, TEMPLATE))
+    centred = source - source.mean()
+    turn = np.vdot(centred, target - target.mean()) / max(np.vdot(centred, centred).real, 1e-6)
+    shift = target.mean() - turn * source.mean()
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+
+
+def align(picture: Picture, landmarks: Floats) -> Pixels:
+    """The face as a chip, (112, 112, 3)."""
+    matrix = similarity(landmarks)
+    corners = np.array([[0, 0, 1], [CHIP_PX, 0, 1], [0, CHIP_PX, 1], [CHIP_PX, CHIP_PX, 1]])
+    reach = corners @ cv2.invertAffineTransform(matrix).T
+    origin = np.floor(reach.min(0) / 2 - 1) * 2  # even, so that chroma stays in step
+    # A large face is reduced by a whole factor first: the warp alone would alias.
+    factor = max(1, int(1 / max(float(np.hypot(*matrix[0, :2])), 1e-3)))
+    width, height = np.ceil((reach.max(0) + 2 - origin) / factor).astype(int).tolist()
+    x, y = origin.astype(int).tolist()
+    patch = picture.rgb((x, y, x + width * factor, y + height * factor), (width, height))
+    matrix[:, 2] += matrix[:, :2] @ (origin + (factor - 1) / 2)
+    matrix[:, :2] *= factor
+    return cv2.warpAffine(patch, matrix, (CHIP_PX, CHIP_PX))

@@ -1,0 +1,155 @@
+"""Finds faces and their five landmarks."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stillyou.arrays import Floats
+from stillyou.engines.manifest import ModelSpec
+from stillyou.engines.runner import Runner
+from stillyou.faces import boxes, heads
+from stillyou.faces.picture import Picture, Rect
+
+# A back end plans and allocates anew for each input shape, so inputs keep to a few sides.
+SIDES = (128, 192, 256, 384, 544, 768, 960)
+MAX_SIDE = 1280  # larger regions are cut into tiles
+TILE_OVERLAP = 192  # wider than any face that the next coarser scale could miss
+SMALLEST_PX = 16  # the narrowest face, in the network's input, that is found reliably
+SCALE_STEP = 5  # networks find faces over a range of 1 to 15 and more, so neighbouring scales overlap
+MAX_OVERLAP = 0.4
+
+
+@dataclass(frozen=True)
+class Face:
+    box: Floats  # (4,)
+    landmarks: Floats  # (5, 2): the eyes, the nose and the mouth's corners, from the picture's left
+    score: float
+
+    @property
+    def width(self) -> float:
+        return float(self.box[2] - self.box[0])
+
+
+@dataclass(frozen=True)
+class Window:
+    """One input of the network: a part of a picture, scaled to `size` (width, height)."""
+
+    picture: Picture
+    rect: Rect
+    size: tuple[int, int]
+
+
+class Detector:
+    def __init__(self, runner: Runner[Any], spec: ModelSpec) -> None:
+        self.runner = runner
+        self._fixed_size = spec.size and spec.size[::-1]
+        # `sure` faces are matched. Those down to `faint` keep a track alive, and are blurred in evidence.
+        self._decode, self.sure, self.faint = (heads.yunet, 0.7, 0.45) if spec.kind == "yunet" else (heads.scrfd, 0.5, 0.3)
+
+    def detect(self, windows: Sequence[Window]) -> list[list[Face]]:
+        """The faces of each window in its picture's pixels, the surest first. Windows of one size share a batch."""
+        by_size = defaultdict(list)
+        for index, window in enumerate(windows):
+            by_size[window.size].append(index)
+        found: list[list[Face]] = [[] for _ in windows]
+        for size, indices in by_size.items():
+            # Batches pay only for small inputs; large ones would just multiply the memory held.
+            step = self.runner.max_batch if size[0] * size[1] <= 128 * 128 else 1
+            for start in range(0, len(indices), step):
+                batch = indices[start : start + step]
+                outputs = self.runner([windows[index].picture.rgb(windows[index].rect, size) for index in batch])
+                for row, index in enumerate(batch):
+                    found[index] = self._faces([output[row] for output in outputs], windows[index])
+        return found
+
+    def cover(self, picture: Picture, region: Rect, scale: float) -> list[Window]:
+        """Windows that show every face in a region: the smallest at `scale`, larger ones at coarser scales."""
+        windows = self._tiles(picture, region, scale)
+        while min(region[2] - region[0], region[3] - region[1]) * scale > 256:
+            scale /= SCALE_STEP
+            windows += self._tiles(picture, region, scale)
+        return windows
+
+    def find(self, picture: Picture, min_face_px: int) -> list[Face]:
+        """Every face of a still picture, faint ones too, also one that fills it."""
+        whole = (0, 0, *picture.size)
+        windows = self.cover(picture, whole, working_scale(picture.size, min_face_px))
+        windows.append(self.close_up(picture, boxes.square_around(whole, 1.5), 192))
+        return merged([face for faces in self.detect(windows) for face in faces])
+
+    def refine(self, faces: Sequence[tuple[Picture, Face]]) -> list[Face]:
+        """Look again at each face, centred and at one size, so that its landmarks do not depend on how it was found."""
+        windows = [self.close_up(picture, boxes.square_around(face.box, 1.7), 128) for picture, face in faces]
+        refined = []
+        for (_, face), again in zip(faces, self.detect(windows), strict=True):
+            same = [other for other in again if boxes.overlaps(face.box, other.box)[0, 0] > MAX_OVERLAP]
+            refined.append(same[0] if same and same[0].score > face.score - 0.1 else face)
+        return refined
+
+    def close_up(self, picture: Picture, square: Rect, side: int) -> Window:
+        if not self._fixed_size:
+            return Window(picture, square, (side, side))
+        return self._tiles(picture, square, min(side, *self._fixed_size) / (square[2] - square[0]))[0]
+
+    def _tiles(self, picture: Picture, region: Rect, scale: float) -> list[Window]:
+        spans = [
+            _spans(region[axis], region[axis + 2], picture.size[axis], scale, self._fixed_size and self._fixed_size[axis])
+            for axis in (0, 1)
+        ]
+        return [
+            Window(picture, (x1, y1, x2, y2), (width, height))
+            for x1, x2, width in spans[0]
+            for y1, y2, height in spans[1]
+        ]
+
+    def _faces(self, outputs: Sequence[Floats], window: Window) -> list[Face]:
+        scores, corners, landmarks = self._decode(outputs, window.size[0], self.faint)
+        rect = np.array(window.rect, np.float32)
+        origin, zoom = rect[:2], (rect[2:] - rect[:2]) / np.array(window.size, np.float32)
+        return [
+            Face((corners[i].reshape(2, 2) * zoom + origin).ravel(), landmarks[i] * zoom + origin, float(scores[i]))
+            for i in suppress(corners, scores)
+        ]
+
+
+def working_scale(size: tuple[int, int], min_face_px: int) -> float:
+    """The scale that still shows the smallest face wanted. Small pictures are cheap, so they are reduced less."""
+    return max(SMALLEST_PX / min_face_px, min(1.0, 480 / max(size)))
+
+
+def suppress(corners: Floats, scores: Floats) -> list[int]:
+    """Greedy non-maximum suppression: the indices kept, the surest first."""
+    order = np.argsort(-scores, kind="stable")
+    kept = []
+    while order.size:
+        kept.append(int(order[0]))
+        order = order[1:][boxes.overlaps(corners[order[0]], corners[order[1:]])[0] <= MAX_OVERLAP]
+    return kept
+
+
+def merged(faces: list[Face]) -> list[Face]:
+    """One face where windows overlap. A window's edge cuts faces, so a box that lies within a surer one goes too."""
+    kept: list[Face] = []
+    for face in sorted(faces, key=lambda face: -face.score):
+        others = [other.box for other in kept]
+        smaller = np.minimum(boxes.areas(face.box), boxes.areas(others))
+        if face.width > 0 and not (boxes.intersections(face.box, others)[0] > 0.65 * smaller).any():
+            kept.append(face)
+    return kept
+
+
+def _spans(start: int, end: int, limit: int, scale: float, fixed_side: int | None) -> list[tuple[int, int, int]]:
+    """Cut one axis of a region into (start, end, side of the input), kept inside the picture where it fits."""
+    needed = (end - start) * scale
+    side = fixed_side or next((side for side in SIDES if side >= needed), MAX_SIDE)
+    length = round(side / scale)
+    if length >= end - start:
+        first = max(min((start + end - length) // 2, limit - length), min(start, 0))
+        return [(first, first + length, side)]
+    overlap = min(TILE_OVERLAP, side // 2)
+    count = math.ceil((needed - overlap) / (side - overlap))
+    return [(first, first + length, side) for first in np.linspace(start, end - length, count).astype(int).tolist()]

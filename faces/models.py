@@ -1,0 +1,62 @@
+"""A pack's networks, loaded and ready."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stillyou.arrays import Floats, Pixels, unit
+from stillyou.engines.backends import Backend, open_runner
+from stillyou.engines.packs import Pack
+from stillyou.faces.align import CHIP_PX, align
+from stillyou.faces.detect import Detector, Face
+from stillyou.faces.picture import Picture, resize
+
+MIN_FACE_PX = 32
+
+
+@dataclass(frozen=True)
+class FoundFaces:
+    sure: list[Face]  # with refined landmarks, from left to right
+    faint: list[Face]
+
+
+class FaceModels:
+    def __init__(self, pack: Pack, backend: Backend = Backend.AUTO, threads: int = 0) -> None:
+        self.pack = pack
+        self.detector = Detector(open_runner(pack.detector, backend, threads), pack.detector.spec)
+        self.recogniser = open_runner(pack.recogniser, backend, threads)
+
+    def find(self, picture: Picture, min_face_px: int = MIN_FACE_PX) -> FoundFaces:
+        """The faces of a still picture."""
+        faces = self.detector.refine([(picture, face) for face in self.detector.find(picture, min_face_px)])
+        faces.sort(key=lambda face: face.box[0])
+        threshold = self.detector.sure
+        return FoundFaces([f for f in faces if f.score >= threshold], [f for f in faces if f.score < threshold])
+
+    def central_chip(self, picture: Picture) -> tuple[Face, Pixels] | None:
+        """The face nearest the centre, which is the one that a data set's picture is of."""
+        found = self.find(picture)
+        if not (faces := found.sure or found.faint):
+            return None
+        face = min(faces, key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - picture.size)))
+        return face, align(picture, face.landmarks)
+
+    def embed(self, chips: Sequence[Pixels]) -> Floats:
+        """Unit vectors, (chips, dimensions)."""
+        height, width = self.pack.recogniser.spec.size or (CHIP_PX, CHIP_PX)
+        if (height, width) != (CHIP_PX, CHIP_PX):
+            chips = [resize(chip, (width, height)) for chip in chips]
+        return unit(self.recogniser(chips)[0].reshape(len(chips), -1))
+
+    def describe(self) -> str:
+        precisions = dict.fromkeys(runner.precision for runner in (self.detector.runner, self.recogniser))
+        return f"{self.pack.name} pack on {self.recogniser.backend} ({', '.join(precisions)})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.detector.runner.close()
+        self.recogniser.close()

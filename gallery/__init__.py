@@ -1,0 +1,1 @@
+"""Cases, templates, matching, calibration, sightings and the audit log."""

@@ -1,0 +1,1 @@
+"""What `stillyou bench` measures."""

@@ -1,0 +1,1 @@
+"""Data sets and the evaluation protocols. Nothing that runs a search imports this."""
