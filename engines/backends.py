@@ -24,10 +24,14 @@ class Backend(StrEnum):
     ONNXRUNTIME = "onnxruntime"
 
 
-def open_runner(model: Model, backend: Backend = Backend.AUTO, threads: int = 0) -> Runner[Any]:
-    """`threads=0` takes every core."""
+def require(backend: Backend) -> None:
     if backend == Backend.TENSORRT:
         raise UsageError("--backend tensorrt: this version runs on CPUs only. Use openvino or onnxruntime.")
+
+
+def open_runner(model: Model, backend: Backend = Backend.AUTO, threads: int = 0) -> Runner[Any]:
+    """`threads=0` takes every core."""
+    require(backend)
     if backend == Backend.ONNXRUNTIME:
         from stillyou.engines.onnxruntime_runner import OnnxRuntimeRunner
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,14 +41,17 @@ class Window:
     picture: Picture
     rect: Rect
     size: tuple[int, int]
+    coarse: bool = False  # a finer window shows its small faces better, so they are left out here
 
 
 class Detector:
     def __init__(self, runner: Runner[Any], spec: ModelSpec) -> None:
         self.runner = runner
         self._fixed_size = spec.size and spec.size[::-1]
-        # `sure` faces are matched. Those down to `faint` keep a track alive, and are blurred in evidence.
-        self._decode, self.sure, self.faint = (heads.yunet, 0.7, 0.45) if spec.kind == "yunet" else (heads.scrfd, 0.5, 0.3)
+        self._decode = heads.yunet if spec.kind == "yunet" else heads.scrfd
+        # A `faint` face keeps a track alive and is blurred in evidence, a `sure` one is matched, and a `certain`
+        # one, which a hand or a print on a shirt never is, can be enrolled.
+        self.faint, self.sure, self.certain = (0.45, 0.7, 0.8) if spec.kind == "yunet" else (0.3, 0.5, 0.6)
 
     def detect(self, windows: Sequence[Window]) -> list[list[Face]]:
         """The faces of each window in its picture's pixels, the surest first. Windows of one size share a batch."""
@@ -71,15 +74,18 @@ class Detector:
         windows = self._tiles(picture, region, scale)
         while min(region[2] - region[0], region[3] - region[1]) * scale > 256:
             scale /= SCALE_STEP
-            windows += self._tiles(picture, region, scale)
+            windows += [replace(window, coarse=True) for window in self._tiles(picture, region, scale)]
         return windows
 
-    def find(self, picture: Picture, min_face_px: int) -> list[Face]:
-        """Every face of a still picture, faint ones too, also one that fills it."""
+    def survey(self, picture: Picture, min_face_px: int) -> list[Window]:
+        """Windows that show every face of a picture, also one that fills it and is only found with room around it."""
         whole = (0, 0, *picture.size)
-        windows = self.cover(picture, whole, working_scale(picture.size, min_face_px))
-        windows.append(self.close_up(picture, boxes.square_around(whole, 1.5), 192))
-        return merged([face for faces in self.detect(windows) for face in faces])
+        padded = replace(self.close_up(picture, boxes.square_around(whole, 1.5), 128), coarse=True)
+        return [*self.cover(picture, whole, working_scale(picture.size, min_face_px)), padded]
+
+    def find(self, picture: Picture, min_face_px: int) -> list[Face]:
+        """Every face of a still picture, faint ones too."""
+        return merged([face for faces in self.detect(self.survey(picture, min_face_px)) for face in faces])
 
     def refine(self, faces: Sequence[tuple[Picture, Face]]) -> list[Face]:
         """Look again at each face, centred and at one size, so that its landmarks do not depend on how it was found."""
@@ -113,6 +119,7 @@ class Detector:
         return [
             Face((corners[i].reshape(2, 2) * zoom + origin).ravel(), landmarks[i] * zoom + origin, float(scores[i]))
             for i in suppress(corners, scores)
+            if not window.coarse or corners[i, 2] - corners[i, 0] >= SMALLEST_PX * 1.5
         ]
 
 

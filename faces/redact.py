@@ -1,0 +1,69 @@
+"""Pictures of one person in which nobody else can be recognised."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stillyou.arrays import Pixels
+from stillyou.faces import boxes
+from stillyou.faces.picture import Picture, Rect, resize
+
+SCENE_PX = 960
+BACKGROUND_CELLS = 56  # how much of the scene survives outside the person, across its longer side
+MARK = (255, 196, 0)
+
+
+def cut_out(picture: Picture, rect: Rect, longest_px: int, box: ArrayLike, others: Sequence[ArrayLike]) -> Pixels:
+    """`rect`, reduced to `longest_px` if it is larger, with the `others` blurred but for where they cover `box`."""
+    zoom = min(1.0, longest_px / max(rect[2] - rect[0], rect[3] - rect[1]))
+    size = max(1, round((rect[2] - rect[0]) * zoom)), max(1, round((rect[3] - rect[1]) * zoom))
+    clear = picture.rgb(rect, size)
+    pixels = clear.copy()
+    for other in others:
+        area = _area(boxes.grown(other, 0.2), rect, size)
+        pixels[area] = _blurred(clear[area], 3)
+    # Where the boxes overlap, the middle of this face stays: a neighbour's box may reach that far, their face not.
+    own = _area(boxes.grown(box, -0.1), rect, size)
+    pixels[own] = clear[own]
+    return pixels
+
+
+def portrait(picture: Picture, box: ArrayLike, others: Sequence[ArrayLike]) -> Pixels:
+    return cut_out(picture, boxes.clipped(boxes.square_around(box, 1.35), picture.size), 256, box, others)
+
+
+def scene(picture: Picture, box: ArrayLike, others: Sequence[ArrayLike]) -> Pixels:
+    """The whole frame with the face marked.
+
+    All but the person's head and chest is blurred, so that a face the detector missed is hidden too.
+    """
+    whole = (0, 0, *picture.size)
+    clear = cut_out(picture, whole, SCENE_PX, box, others)
+    size = clear.shape[1], clear.shape[0]
+    pixels = _blurred(clear, BACKGROUND_CELLS)
+    x1, y1, x2, y2 = np.asarray(box).tolist()
+    width, height = x2 - x1, y2 - y1
+    for part in (boxes.grown(box, 0.25), (x1 - 0.6 * width, y2, x2 + 0.6 * width, y2 + 2 * height)):
+        area = _area(part, whole, size)
+        pixels[area] = clear[area]
+    rows, columns = _area(boxes.grown(box, 0.25), whole, size)
+    cv2.rectangle(pixels, (columns.start, rows.start), (columns.stop, rows.stop), MARK, 2)
+    return pixels
+
+
+def _area(box: ArrayLike, rect: Rect, size: tuple[int, int]) -> tuple[slice, slice]:
+    """Where a box of the picture lies in `rect` scaled to `size`."""
+    corners = (np.reshape(box, (2, 2)) - rect[:2]) * size / (np.subtract(rect[2:], rect[:2]))
+    (x1, y1), (x2, y2) = corners.clip(0, size).round().astype(int).tolist()
+    return slice(y1, y2), slice(x1, x2)
+
+
+def _blurred(pixels: Pixels, cells: int) -> Pixels:
+    """Detail is thrown away, not smoothed, so it cannot be sharpened back."""
+    if not pixels.size:
+        return pixels
+    height, width = pixels.shape[:2]
+    few = [max(1, round(cells * side / max(height, width))) for side in (width, height)]
+    return cv2.resize(resize(pixels, (few[0], few[1])), (width, height), interpolation=cv2.INTER_CUBIC)

@@ -1,0 +1,91 @@
+"""Stored sightings and their evidence."""
+
+import json
+
+import msgspec
+
+from stillyou.gallery.database import Gallery
+
+_COLUMNS = ("source", "camera", "place", "seen_at", "start_s", "end_s", "score", "chance", "box", "age", "occluded")
+
+
+class Sighting(msgspec.Struct, kw_only=True):
+    """One pass of a person before a camera. Its fields are the keys of `--json`."""
+
+    id: int | None = None
+    case: str
+    source: str
+    camera: str | None = None
+    place: str | None = None
+    seen_at: str | None
+    start_s: float
+    end_s: float
+    score: float  # cosine of the fused views and the photo
+    chance: float  # that one stranger matches this photo as strongly
+    box: tuple[int, int, int, int]
+    photo: int
+    age: float | None = None
+    occluded: float | None = None
+
+
+class Evidence(msgspec.Struct):
+    """JPEG pictures in which other faces are blurred."""
+
+    faces: list[bytes]
+    scene: bytes | None = None
+
+
+def save(gallery: Gallery, sighting: Sighting, evidence: Evidence | None, footage: str | None) -> bool:
+    """Store a sighting and give it its id, or update it. False if its photo was erased in the meantime."""
+    values = [json.dumps(sighting.box) if column == "box" else getattr(sighting, column) for column in _COLUMNS]
+    with gallery.transaction():
+        case_id = gallery.value("SELECT case_id FROM photos WHERE id = ?", sighting.photo)
+        if case_id is None:
+            return False
+        if sighting.id is None:
+            sighting.id = gallery.execute(
+                f"INSERT INTO sightings (case_id, photo_id, footage, {', '.join(_COLUMNS)}) "
+                f"VALUES (?, ?, ?{', ?' * len(_COLUMNS)})",
+                *(case_id, sighting.photo, footage, *values),
+            ).lastrowid
+            gallery.audit("sighting", sighting.case, sighting=sighting.id)
+        elif not gallery.execute(
+            f"UPDATE sightings SET photo_id = ?, {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?",
+            *(sighting.photo, *values, sighting.id),
+        ).rowcount:
+            return False
+        if evidence:
+            gallery.execute("DELETE FROM evidence WHERE sighting_id = ?", sighting.id)
+            for kind, content in [("scene", evidence.scene), *(("face", face) for face in evidence.faces)]:
+                gallery.execute(
+                    "INSERT INTO evidence (sighting_id, kind, content) VALUES (?, ?, ?)", sighting.id, kind, content
+                )
+    return True
+
+
+def found_before(gallery: Gallery, sighting: Sighting, footage: str | None) -> list[int]:
+    """The stored sightings of this case at this time in this file."""
+    rows = gallery.execute(
+        "SELECT sightings.id FROM sightings JOIN cases ON cases.id = case_id "
+        "WHERE ref = ? AND footage = ? AND start_s <= ? AND end_s >= ? ORDER BY sightings.id",
+        *(sighting.case, footage, sighting.end_s, sighting.start_s),
+    )
+    return [row[0] for row in rows]
+
+
+def of_case(gallery: Gallery, ref: str) -> list[Sighting]:
+    rows = gallery.execute(
+        f'SELECT sightings.id, ref AS "case", photo_id AS photo, {", ".join(_COLUMNS)} '
+        "FROM sightings JOIN cases ON cases.id = case_id WHERE ref = ? ORDER BY sightings.id",
+        ref,
+    )
+    return [msgspec.convert({**row, "box": json.loads(row["box"])}, Sighting) for row in rows]
+
+
+def evidence_of(gallery: Gallery, sighting: Sighting) -> Evidence:
+    rows = gallery.execute("SELECT kind, content FROM evidence WHERE sighting_id = ? ORDER BY id", sighting.id)
+    pictures = rows.fetchall()
+    return Evidence(
+        faces=[content for kind, content in pictures if kind == "face"],
+        scene=next((content for kind, content in pictures if kind == "scene"), None),
+    )

@@ -1,0 +1,130 @@
+"""The analyse stage: detects, tracks, picks views and embeds them, in batches across sources."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stillyou.arrays import Box, Floats
+from stillyou.faces import boxes
+from stillyou.faces.align import align
+from stillyou.faces.detect import Face, Window, merged, working_scale
+from stillyou.faces.models import FaceModels
+from stillyou.faces.picture import Picture, Rect
+from stillyou.faces.quality import quality, thumbnail
+from stillyou.stream.messages import Analysed, Frame, Source, View
+from stillyou.stream.tracker import Tracker
+from stillyou.stream.views import ViewPicker
+
+MARGIN_PX = 32  # around what moved: it may be only the edge of a face
+MIN_MATCHED_PX = 20  # narrower faces are followed but not matched; calibration does not cover them
+
+
+@dataclass
+class _Scene:
+    tracker: Tracker
+    pickers: dict[int, ViewPicker]
+
+
+@dataclass
+class _Wanted:
+    result: Analysed
+    picture: Picture
+    track: int
+    face: Face
+    quality: float
+    look: Floats
+
+
+class Analyser:
+    def __init__(self, models: FaceModels, sources: Mapping[int, Source], min_face_px: int) -> None:
+        self._models, self._sources, self._min_face_px = models, sources, min_face_px
+        self._scenes: dict[int, _Scene] = defaultdict(
+            lambda: _Scene(Tracker(models.detector.sure), defaultdict(ViewPicker))
+        )
+
+    def step(self, batch: Sequence[tuple[Frame, Picture]]) -> list[Analysed]:
+        """A batch holds at most one frame of each source."""
+        regions = [self._regions(frame) for frame, _ in batch]
+        windows = [self._windows(*item, rects) for item, rects in zip(batch, regions, strict=True)]
+        detections = iter(self._models.detector.detect([window for group in windows for window in group]))
+        results, wanted = [], []
+        for (frame, picture), rects, group in zip(batch, regions, windows, strict=True):
+            faces = merged([face for _ in group for face in next(detections)])
+            result, views = self._track(frame, picture, faces, rects)
+            results.append(result)
+            wanted += views
+        self._embed(wanted)
+        return results
+
+    def forget(self, source: int) -> None:
+        self._scenes.pop(source, None)
+
+    def _regions(self, frame: Frame) -> list[Rect]:
+        whole = (0, 0, *frame.size)
+        if frame.regions is None:
+            return [whole]
+        moved = [(x1 - MARGIN_PX, y1 - MARGIN_PX, x2 + MARGIN_PX, y2 + MARGIN_PX) for x1, y1, x2, y2 in frame.regions]
+        tracked = [boxes.grown(t.expected(frame.time_s), 0.5) for t in self._scenes[frame.source].tracker.tracks.values()]
+        touched = [rect for rect in tracked if boxes.intersections(rect, moved).any()]
+        regions = [boxes.clipped(rect, frame.size) for rect in joined(moved + touched)]
+        # Each window costs at least the smallest input, so many small ones are dearer than the whole.
+        least = (128 / working_scale(frame.size, self._min_face_px)) ** 2
+        return [whole] if np.maximum(boxes.areas(regions), least).sum() > 0.7 * boxes.areas(whole)[0] else regions
+
+    def _windows(self, frame: Frame, picture: Picture, regions: list[Rect]) -> list[Window]:
+        detector = self._models.detector
+        if frame.regions is None:
+            return detector.survey(picture, self._min_face_px)
+        scale = working_scale(frame.size, self._min_face_px)
+        return [window for region in regions for window in detector.cover(picture, region, scale)]
+
+    def _track(self, frame: Frame, picture: Picture, faces: list[Face], searched: list[Rect]) -> tuple[Analysed, list[_Wanted]]:
+        scene = self._scenes[frame.source]
+        zones = np.reshape(self._sources[frame.source].ignore, (-1, 4)) * (frame.size * 2)
+        watched = [f for f in faces if boxes.intersections(f.box, zones).sum() <= boxes.areas(f.box)[0] / 2]
+        found, ended = scene.tracker.update(watched, frame.time_s, searched)
+        for track in ended:
+            scene.pickers.pop(track, None)
+
+        tracked = {id(face) for face in found.values()}
+        everyone: list[tuple[int | None, Box]] = [(None, _box(face.box)) for face in faces if id(face) not in tracked]
+        everyone += [(track.id, _box(track.expected(frame.time_s))) for track in scene.tracker.tracks.values()]
+        result = Analysed(frame, [], list(found), ended, everyone)
+
+        wanted = []
+        for track, face in found.items():
+            if face.score >= self._models.detector.sure and face.width >= MIN_MATCHED_PX:
+                chip = align(picture, face.landmarks)
+                worth, look = quality(face, chip), thumbnail(chip)
+                if scene.pickers[track].wants(frame.time_s, worth, look):
+                    wanted.append(_Wanted(result, picture, track, face, worth, look))
+        return result, wanted
+
+    def _embed(self, wanted: list[_Wanted]) -> None:
+        if not wanted:
+            return
+        faces = self._models.detector.refine([(view.picture, view.face) for view in wanted])
+        chips = [align(view.picture, face.landmarks) for view, face in zip(wanted, faces, strict=True)]
+        for view, face, chip, embedding in zip(wanted, faces, chips, self._models.embed(chips), strict=True):
+            frame = view.result.frame
+            self._scenes[frame.source].pickers[view.track].took(frame.time_s, view.quality, view.look, embedding)
+            view.result.views.append(View(view.track, _box(face.box), quality(face, chip), embedding.tobytes()))
+
+
+def joined(rects: list[Rect]) -> list[Rect]:
+    """Rectangles that cover the given ones and do not touch each other."""
+    apart: list[Rect] = []
+    for rect in rects:
+        while touching := [o for o in apart if o[0] < rect[2] and rect[0] < o[2] and o[1] < rect[3] and rect[1] < o[3]]:
+            apart = [other for other in apart if other not in touching]
+            lefts, tops, rights, bottoms = zip(rect, *touching, strict=True)
+            rect = min(lefts), min(tops), max(rights), max(bottoms)
+        apart.append(rect)
+    return apart
+
+
+def _box(corners: Floats) -> Box:
+    x1, y1, x2, y2 = corners.tolist()
+    return x1, y1, x2, y2

@@ -1,0 +1,76 @@
+"""The shared memory through which frames pass from process to process."""
+
+import mmap
+import os
+from multiprocessing.shared_memory import SharedMemory
+from typing import Self
+
+import numpy as np
+
+from stillyou.arrays import Pixels
+from stillyou.faces.picture import YuvPicture
+from stillyou.stream.messages import Frame
+
+SLOTS_PER_LANE = 4
+MAX_FRAME_PIXELS = 8192 * 8192
+SLOT_BYTES = MAX_FRAME_PIXELS * 2
+HEADER_BYTES = 1 << 16  # one byte per slot: whether it is taken
+
+
+class Ring:
+    """Slots for frames, in one lane for each source that is being read.
+
+    A lane's reader alone takes its slots, and the stage that last needs a frame frees it, so no lock is needed.
+    The memory has no name and is handed on as a file descriptor: it is gone with the last process, however that
+    ends. Pages count only once they are written, so a slot costs the size of its frames, not `SLOT_BYTES`.
+    """
+
+    def __init__(self, fd: int, lanes: int) -> None:
+        self.fd = fd
+        self._memory = np.frombuffer(mmap.mmap(fd, _size(lanes)), np.uint8)
+
+    @classmethod
+    def create(cls, lanes: int) -> Self:
+        if hasattr(os, "memfd_create"):  # not bound by the size of /dev/shm, which is 64 MB in a container
+            fd = os.memfd_create("stillyou-frames")
+            os.ftruncate(fd, _size(lanes))
+        else:
+            named = SharedMemory(create=True, size=_size(lanes))
+            fd = os.dup(named._fd)  # type: ignore[attr-defined]
+            named.close()
+            named.unlink()
+        return cls(fd, lanes)
+
+    def put(self, lane: int, picture: YuvPicture) -> int | None:
+        """Copy a picture into a free slot of the lane. None if there is none."""
+        for slot in range(lane * SLOTS_PER_LANE, (lane + 1) * SLOTS_PER_LANE):
+            if not self._memory[slot]:
+                self._memory[slot] = 1
+                for target, plane in zip(self._planes(slot, picture.size), (picture.y, picture.u, picture.v), strict=True):
+                    target[:] = plane
+                return slot
+        return None
+
+    def picture(self, frame: Frame) -> YuvPicture:
+        """The frame's pixels, valid until it is freed."""
+        assert frame.slot is not None
+        y, u, v = self._planes(frame.slot, frame.size)
+        return YuvPicture(y, u, v, frame.bt709, frame.full_range)
+
+    def free(self, frame: Frame) -> None:
+        if frame.slot is not None:
+            self._memory[frame.slot] = 0
+            frame.slot = None
+
+    def _planes(self, slot: int, size: tuple[int, int]) -> list[Pixels]:
+        width, height = size
+        start = HEADER_BYTES + slot * SLOT_BYTES
+        planes = []
+        for rows, columns in [(height, width), *[((height + 1) // 2, (width + 1) // 2)] * 2]:
+            planes.append(self._memory[start : start + rows * columns].reshape(rows, columns))
+            start += rows * columns
+        return planes
+
+
+def _size(lanes: int) -> int:
+    return HEADER_BYTES + lanes * SLOTS_PER_LANE * SLOT_BYTES

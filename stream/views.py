@@ -1,0 +1,34 @@
+"""Picks the few views of a track that are worth embedding."""
+
+from dataclasses import dataclass
+
+from stillyou.arrays import Floats
+
+FIRST_VIEWS = 3  # taken at once, for an early alert
+BETTER = 1.15  # a view this much better than the best so far is taken
+CHECK_EVERY_S = 1.0  # the track may have slid to someone else
+SAME_LOOK = 0.75  # correlation of thumbnails
+SAME_FACE = 0.5  # cosine of embeddings
+
+
+@dataclass
+class ViewPicker:
+    taken: int = 0
+    best_quality: float = 0.0
+    last_s: float = 0.0
+    last_look: Floats | None = None
+    last_embedding: Floats | None = None
+
+    def wants(self, time_s: float, quality: float, look: Floats) -> bool:
+        if self.last_look is None or quality > self.best_quality * BETTER or time_s - self.last_s >= CHECK_EVERY_S:
+            return True
+        if quality < self.best_quality / 2:
+            return False
+        return self.taken < FIRST_VIEWS or float(look @ self.last_look) < SAME_LOOK
+
+    def took(self, time_s: float, quality: float, look: Floats, embedding: Floats) -> None:
+        if self.last_embedding is not None and embedding @ self.last_embedding < SAME_FACE:
+            self.taken, self.best_quality = 0, 0.0  # perhaps another person, who needs views of their own
+        self.taken += 1
+        self.best_quality = max(self.best_quality, quality)
+        self.last_s, self.last_look, self.last_embedding = time_s, look, embedding

@@ -1,0 +1,84 @@
+"""What commands do before their own work."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from stillyou.engines.backends import Backend, require
+from stillyou.engines.packs import Pack, open_pack
+from stillyou.engines.manifest import OPENCV
+from stillyou.errors import UsageError
+from stillyou.faces.models import FaceModels
+from stillyou.gallery import binding, cases
+from stillyou.gallery.database import FILE, Gallery
+from stillyou.stream.messages import Settings, Source
+from stillyou.stream.supervisor import Pipeline
+from stillyou.tools import output
+
+CASES_NAMED = 5
+
+
+def any_pack(home: Path, asked: str | None) -> Pack:
+    """For commands that do not use the gallery, and must not create one."""
+    if asked or not (home / FILE).exists():
+        return open_pack(asked or OPENCV.name)
+    with Gallery(home) as gallery:
+        return binding.pack_for(gallery, None)
+
+
+def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
+    """The gallery's pack. If its weights have changed, the templates are made again first."""
+    require(backend)
+    pack = binding.pack_for(gallery, asked)
+    binding.claim(gallery, pack)
+    if binding.stale_photos(gallery, pack):
+        output.say(f"The weights of the pack {pack.name} have changed. Making the templates again.")
+        reindex(gallery, pack, backend)
+    return pack
+
+
+def reindex(gallery: Gallery, pack: Pack, backend: Backend) -> int:
+    with FaceModels(pack, backend) as models:
+        return binding.reindex(gallery, models, lambda photos: output.tracked(photos, "Reindexing"))
+
+
+def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **chosen: Any) -> Settings:
+    """Check all that a search needs before any process starts. A choice of None leaves the default."""
+    pack = ready_pack(gallery, asked, backend)
+    binding.calibration_of(gallery, pack)
+    given = {key: value for key, value in chosen.items() if value is not None}
+    return Settings(home=str(gallery.home.resolve()), pack=pack.location, backend=backend, **given)
+
+
+def announce_cases(gallery: Gallery, *, needed: bool) -> int:
+    """Warn of cases that are not searched for, or soon will not be. Gives the number that are."""
+    everyone = cases.everyone(gallery)
+    for state, news in (("expired", "expired, and not searched for"), ("expiring", "about to expire")):
+        if refs := [f"{case.ref} ({case.expires})" for case in everyone if case.state == state]:
+            more = f" and {len(refs) - CASES_NAMED} more" if len(refs) > CASES_NAMED else ""
+            output.notice(
+                f"{news}: {', '.join(refs[:CASES_NAMED])}{more}. Extend: `stillyou enroll --case REF --expires DATE`."
+            )
+    count = sum(case.searched_for for case in everyone)
+    if not count:
+        text = f"{gallery.home}: there is no open case to search for. Enrol one: `stillyou enroll --case REF PHOTO`."
+        if needed:
+            raise UsageError(text)
+        output.notice(text)
+    return count
+
+
+@contextmanager
+def running(settings: Settings, sources: Sequence[Source], locations: Sequence[str]) -> Iterator[Pipeline]:
+    """A pipeline that Ctrl-C, or a service manager, stops in good order."""
+    with Pipeline(settings, sources, locations) as pipeline:
+        stops = [signal.SIGINT, signal.SIGTERM]
+        stops += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup keeps its meaning
+        before = {number: signal.signal(number, lambda *_: pipeline.stop()) for number in stops}
+        try:
+            yield pipeline
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,91 @@
+"""`stillyou watch`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stillyou.engines.backends import Backend
+from stillyou.errors import UsageError
+from stillyou.gallery import dates
+from stillyou.gallery.database import Gallery
+from stillyou.gallery.sightings import Sighting
+from stillyou.stream.messages import Alert, CameraUp, Counts, Ready, Restarted, Stopped
+from stillyou.stream.site import CameraConfig, Site, read_site
+from stillyou.text import counted, one_in, plain_time
+from stillyou.tools import output
+from stillyou.tools.options import DEFAULT_HOME, BackendName, FalseAlertRate, Home, Json, MinFacePx, PackName
+from stillyou.tools.startup import announce_cases, running, search_settings
+
+MAX_CAMERAS = 256
+
+
+def watch(
+    urls: Annotated[list[str] | None, typer.Argument(metavar="URL...", help="rtsp://user:password@host/path")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="site.toml", help="Cameras and settings, from a file.")] = None,
+    false_alert_rate: FalseAlertRate = None,
+    min_face_px: MinFacePx = None,
+    home: Home = DEFAULT_HOME,
+    pack: PackName = None,
+    backend: BackendName = Backend.AUTO,
+    json: Json = False,
+) -> None:
+    """Watch live cameras until Ctrl-C."""
+    if urls and config:
+        raise UsageError("give the cameras' URLs or --config, not both.")
+    site = read_site(config) if config else Site([CameraConfig(url) for url in dict.fromkeys(urls or ())])
+    if not 1 <= len(site.camera) <= MAX_CAMERAS:
+        raise UsageError(f"give from 1 to {MAX_CAMERAS} cameras, as URLs or with --config site.toml.")
+    sources = [camera.source() for camera in site.camera]
+    names = [source.name or source.label for source in sources]
+    decoded, dropped = [0] * len(sources), [0] * len(sources)
+    states: dict[int, str] = {}
+
+    def tell(source: int, state: str, style: str) -> None:
+        if states.get(source) != state:  # a camera that stays down says so once
+            states[source] = state
+            output.say(state, style)
+
+    with Gallery(home) as gallery:
+        settings = search_settings(
+            gallery,
+            pack,
+            backend,
+            false_alert_rate=false_alert_rate or site.false_alert_rate,
+            min_face_px=min_face_px or site.min_face_px,
+        )
+        cases, day = announce_cases(gallery, needed=False), dates.today()
+        gallery.audit("watch", cameras=len(sources), false_alert_rate=settings.false_alert_rate)
+        with running(settings, sources, [camera.url for camera in site.camera]) as pipeline:
+            for event in pipeline.events():
+                match event:
+                    case Ready():
+                        output.say(f"Watching {counted(len(sources), 'camera')} for {counted(cases, 'case')}: {event.engines}.")
+                    case Alert():
+                        _alert(event.sighting, json)
+                    case CameraUp(size=(width, height)):
+                        tell(event.source, f"{names[event.source]}: connected, {width}x{height}.", "green")
+                    case Stopped():
+                        tell(event.source, f"{event.error} Trying again.", "red")
+                    case Counts():
+                        decoded[event.source] += event.decoded
+                        dropped[event.source] += event.dropped
+                    case Restarted():
+                        output.notice(f"{event.cause}. Starting again.")
+                if day != dates.today():
+                    cases, day = announce_cases(gallery, needed=False), dates.today()
+    for name, frames, lost in zip(names, decoded, dropped, strict=True):
+        output.say(f"{name}: {counted(frames, 'frame')}, {lost:,} dropped." if frames else f"{name}: never gave a picture.")
+    raise typer.Exit(0 if all(decoded) else 1)
+
+
+def _alert(sighting: Sighting, json: bool) -> None:
+    if json:
+        output.json_line(sighting)
+        return
+    where = ", ".join(filter(None, (sighting.camera or sighting.source, sighting.place)))
+    output.result(
+        f"{plain_time(sighting.seen_at or '')}  sighting {sighting.id}: case {sighting.case} at {where}, "
+        f"score {sighting.score:.2f} ({one_in(sighting.chance)} strangers as alike)",
+        "bold",
+    )
