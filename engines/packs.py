@@ -117,7 +117,9 @@ def _download_opencv() -> Path:
             hf_hub_download(repository, spec.file, local_dir=folder, token=False)
         except Exception as error:  # the client lets its HTTP library's own errors through
             reason = type(error.__cause__ or error).__name__
-            raise UsageError(f"{repository}: the model hub cannot be reached or refused ({reason}). {way_out}") from error
+            raise UsageError(
+                f"{repository}: the model hub cannot be reached or refused ({reason}). {way_out}"
+            ) from error
         if not _intact(folder, spec):
             (folder / spec.file).unlink()
             raise UsageError(f"{repository}: the hub sent a file with the wrong SHA-256. {way_out}")

@@ -8,7 +8,9 @@ from stillyou.faces.picture import Picture
 
 CHIP_PX = 112
 # Where ArcFace, and the recognisers trained like it, put the five landmarks in a 112 px chip.
-TEMPLATE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
 
 
 def similarity(landmarks: Floats) -> Floats:

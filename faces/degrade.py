@@ -54,7 +54,9 @@ class Camera:
         light = 255 * (pixels / np.float32(255)) ** self.gamma * self.gain + random.normal(0, self.noise, pixels.shape)
         if self.grey:
             light[:] = light.mean(-1, keepdims=True)
-        jpeg = cv2.imencode(".jpg", light.clip(0, 255).astype(np.uint8)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, self.jpeg_quality])[1]
+        jpeg = cv2.imencode(
+            ".jpg", light.clip(0, 255).astype(np.uint8)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, self.jpeg_quality]
+        )[1]
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
 
     def _put_on_cover(self, pixels: Pixels, landmarks: Pixels) -> None:

@@ -103,7 +103,9 @@ class Detector:
 
     def _tiles(self, picture: Picture, region: Rect, scale: float) -> list[Window]:
         spans = [
-            _spans(region[axis], region[axis + 2], picture.size[axis], scale, self._fixed_size and self._fixed_size[axis])
+            _spans(
+                region[axis], region[axis + 2], picture.size[axis], scale, self._fixed_size and self._fixed_size[axis]
+            )
             for axis in (0, 1)
         ]
         return [

@@ -84,9 +84,9 @@ def add_template(gallery: Gallery, photo_id: int, pack: Pack, embedding: Floats)
     )
 
 
-def calibration_if_any(gallery: Gallery, pack: Pack) -> Calibration | None:
+def calibration_if_any(gallery: Gallery | None, pack: Pack) -> Calibration | None:
     """The site's own calibration for these weights, else the pack's."""
-    content = gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
+    content = gallery and gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
     return Calibration.from_bytes(content) if content else pack_calibration(pack)
 
 
@@ -100,7 +100,7 @@ def pack_calibration(pack: Pack) -> Calibration | None:
     return calibration if calibration.weights == pack.weights else None
 
 
-def calibration_of(gallery: Gallery, pack: Pack) -> Calibration:
+def calibration_of(gallery: Gallery | None, pack: Pack) -> Calibration:
     if calibration := calibration_if_any(gallery, pack):
         return calibration
     raise UsageError(

@@ -29,7 +29,9 @@ def pack_up(gallery: Gallery, case: Case) -> bytes:
         files |= {f"sightings/{sighting.id}/face-{n}.jpg": face for n, face in enumerate(evidence.faces, 1)}
         if evidence.scene:
             files[f"sightings/{sighting.id}/scene.jpg"] = evidence.scene
-    files["SHA256SUMS"] = "".join(f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in files.items()).encode()
+    files["SHA256SUMS"] = "".join(
+        f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in files.items()
+    ).encode()
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, data in files.items():

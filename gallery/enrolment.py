@@ -79,7 +79,9 @@ class Enroller:
             )
         if sharpness(align(picture, face.landmarks)) < MIN_SHARPNESS:
             raise InputError(f"{path}: the face is too blurred and would match strangers. Use a sharper photo.")
-        if face_number is None and any(self._models.detector.sure <= f.score < self._models.detector.certain for f in faces):
+        if face_number is None and any(
+            self._models.detector.sure <= f.score < self._models.detector.certain for f in faces
+        ):
             notices.append("there may be a second, unclear face. The clear one was taken")
 
         around = boxes.square_around(face.box, STORED_SURROUNDINGS)

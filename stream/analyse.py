@@ -66,7 +66,9 @@ class Analyser:
         if frame.regions is None:
             return [whole]
         moved = [(x1 - MARGIN_PX, y1 - MARGIN_PX, x2 + MARGIN_PX, y2 + MARGIN_PX) for x1, y1, x2, y2 in frame.regions]
-        tracked = [boxes.grown(t.expected(frame.time_s), 0.5) for t in self._scenes[frame.source].tracker.tracks.values()]
+        tracked = [
+            boxes.grown(t.expected(frame.time_s), 0.5) for t in self._scenes[frame.source].tracker.tracks.values()
+        ]
         touched = [rect for rect in tracked if boxes.intersections(rect, moved).any()]
         regions = [boxes.clipped(rect, frame.size) for rect in joined(moved + touched)]
         # Each window costs at least the smallest input, so many small ones are dearer than the whole.
@@ -80,7 +82,9 @@ class Analyser:
         scale = working_scale(frame.size, self._min_face_px)
         return [window for region in regions for window in detector.cover(picture, region, scale)]
 
-    def _track(self, frame: Frame, picture: Picture, faces: list[Face], searched: list[Rect]) -> tuple[Analysed, list[_Wanted]]:
+    def _track(
+        self, frame: Frame, picture: Picture, faces: list[Face], searched: list[Rect]
+    ) -> tuple[Analysed, list[_Wanted]]:
         scene = self._scenes[frame.source]
         zones = np.reshape(self._sources[frame.source].ignore, (-1, 4)) * (frame.size * 2)
         watched = [f for f in faces if boxes.intersections(f.box, zones).sum() <= boxes.areas(f.box)[0] / 2]

@@ -92,7 +92,9 @@ def _explained(error: av.FFmpegError) -> CameraError:
     match error:
         case av.error.HTTPUnauthorizedError() | av.error.HTTPForbiddenError():
             code = 401 if isinstance(error, av.error.HTTPUnauthorizedError) else 403
-            return CameraError(f"the camera refused the password ({code}). Check the URL's user and password", refused=True)
+            return CameraError(
+                f"the camera refused the password ({code}). Check the URL's user and password", refused=True
+            )
         case av.error.HTTPNotFoundError():
             return CameraError("no stream at this path (404). Check the URL's path")
         case ConnectionRefusedError():

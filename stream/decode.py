@@ -38,7 +38,9 @@ class Lane:
         """Waits for free slots, so that nothing is lost."""
         error = None
         try:
-            for frame, picture in frames_to_analyse(number, self._counted(number, recordings.read(source, location, recorded))):
+            for frame, picture in frames_to_analyse(
+                number, self._counted(number, recordings.read(source, location, recorded))
+            ):
                 while (slot := self._ring.put(self._index, picture)) is None:
                     if self._stop.wait(0.002):
                         return
@@ -55,7 +57,9 @@ class Lane:
         wait_s = RETRY_S[0]
         while not self._stop.is_set():
             try:
-                for count, (frame, picture) in enumerate(frames_to_analyse(number, self._counted(number, camera.read()))):
+                for count, (frame, picture) in enumerate(
+                    frames_to_analyse(number, self._counted(number, camera.read()))
+                ):
                     if count == 0:
                         wait_s = RETRY_S[0]
                         self._send(CameraUp(number, frame.size))

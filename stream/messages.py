@@ -12,6 +12,7 @@ import msgspec
 from stillyou.arrays import Box
 from stillyou.engines.backends import Backend
 from stillyou.faces.picture import Rect
+from stillyou.gallery.matching import FALSE_ALERT_RATE
 from stillyou.gallery.sightings import Evidence, Sighting
 
 
@@ -29,7 +30,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     home: str
     pack: str
     backend: Backend = Backend.AUTO
-    false_alert_rate: float = 0.001
+    false_alert_rate: float = FALSE_ALERT_RATE
     min_face_px: int = 32
     top: int = 0
     recorded: float | None = None  # when each file began, as a Unix time

@@ -25,7 +25,9 @@ class Shot:
         return photos.encode(redact.portrait(self.picture, self.box, self.others))
 
     def whole_box(self) -> tuple[int, int, int, int]:
-        x1, y1, x2, y2 = (min(max(round(v), 0), limit) for v, limit in zip(self.box, self.picture.size * 2, strict=True))
+        x1, y1, x2, y2 = (
+            min(max(round(v), 0), limit) for v, limit in zip(self.box, self.picture.size * 2, strict=True)
+        )
         return x1, y1, x2, y2
 
 

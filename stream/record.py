@@ -58,7 +58,12 @@ class _Scene:
 
 class Recorder:
     def __init__(
-        self, gallery: Gallery, weights: str, calibration: Calibration, sources: Mapping[int, Source], settings: Settings
+        self,
+        gallery: Gallery,
+        weights: str,
+        calibration: Calibration,
+        sources: Mapping[int, Source],
+        settings: Settings,
     ) -> None:
         self._gallery, self._sources, self._calibration = gallery, sources, calibration
         self._load = lambda: Matcher.of_gallery(gallery, weights, calibration, settings.false_alert_rate)

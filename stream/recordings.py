@@ -25,7 +25,9 @@ VIDEO_SUFFIXES = (  # noqa: SIM905
     ".mts .mxf .ogv .ts .vob .webm .wmv .y4m"
 ).split()
 # Only formats that hold their own pictures: a playlist could point FFmpeg at any file or URL.
-DEMUXERS = "asf,avi,dhav,dv,flv,gif,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe"
+DEMUXERS = (
+    "asf,avi,dhav,dv,flv,gif,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe"
+)
 
 
 @dataclass(frozen=True)

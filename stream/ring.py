@@ -46,7 +46,9 @@ class Ring:
         for slot in range(lane * SLOTS_PER_LANE, (lane + 1) * SLOTS_PER_LANE):
             if not self._memory[slot]:
                 self._memory[slot] = 1
-                for target, plane in zip(self._planes(slot, picture.size), (picture.y, picture.u, picture.v), strict=True):
+                for target, plane in zip(
+                    self._planes(slot, picture.size), (picture.y, picture.u, picture.v), strict=True
+                ):
                     target[:] = plane
                 return slot
         return None

@@ -40,7 +40,9 @@ class Tracker:
         self._sure = sure
         self._ids = itertools.count()
 
-    def update(self, faces: Sequence[Face], time_s: float, searched: Sequence[Rect]) -> tuple[dict[int, Face], list[int]]:
+    def update(
+        self, faces: Sequence[Face], time_s: float, searched: Sequence[Rect]
+    ) -> tuple[dict[int, Face], list[int]]:
         """The face of each track that was found, and the tracks that ended.
 
         A track outside the `searched` regions is not missing: nothing has moved there.

@@ -106,7 +106,9 @@ def export(
 
 
 @app.command()
-def reindex(home: Home = DEFAULT_HOME, pack: PackName = None, backend: BackendName = Backend.AUTO, json: Json = False) -> None:
+def reindex(
+    home: Home = DEFAULT_HOME, pack: PackName = None, backend: BackendName = Backend.AUTO, json: Json = False
+) -> None:
     """Make every template again from the stored photos. With --pack, move the gallery to that pack."""
     with Gallery(home) as gallery:
         chosen = binding.pack_for(gallery, pack)

@@ -30,7 +30,9 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _about(_: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False) -> None:
+def _about(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """Find a missing person in camera footage from a photo."""
 
 

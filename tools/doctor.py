@@ -15,18 +15,20 @@ import typer
 from stillyou.engines.backends import Backend, agrees, open_runner
 from stillyou.engines.packs import Pack
 from stillyou.errors import StillyouError
-from stillyou.gallery import binding, cases
+from stillyou.gallery import cases
 from stillyou.gallery.database import FILE, Gallery
 from stillyou.machine import cores
 from stillyou.text import counted, printable
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
-from stillyou.tools.startup import any_pack
+from stillyou.tools.startup import any_calibration, any_pack
 
 MIN_FREE_BYTES = 500_000_000
 
 
-def doctor(home: Home = DEFAULT_HOME, pack: PackName = None, backend: BackendName = Backend.AUTO, json: Json = False) -> None:
+def doctor(
+    home: Home = DEFAULT_HOME, pack: PackName = None, backend: BackendName = Backend.AUTO, json: Json = False
+) -> None:
     """Check this machine, the pack and the gallery."""
     failures = []
 
@@ -55,7 +57,7 @@ def doctor(home: Home = DEFAULT_HOME, pack: PackName = None, backend: BackendNam
     check("pack", load_pack)
     for chosen in packs:
         check("engines", partial(_engines, chosen, backend))
-        check("calibration", partial(_calibration, home, chosen))
+        check("calibration", lambda: f"from {any_calibration(home, packs[0]).people:,} people")
     raise typer.Exit(1 if failures else 0)
 
 
@@ -63,7 +65,9 @@ def _machine() -> str:
     from stillyou.engines.openvino_runner import has_bf16, processor
 
     memory = psutil.virtual_memory().available / 1e9
-    return f"{processor()}, {counted(cores(), 'core')}, {'with' if has_bf16() else 'no'} bf16, {memory:.1f} GB available"
+    return (
+        f"{processor()}, {counted(cores(), 'core')}, {'with' if has_bf16() else 'no'} bf16, {memory:.1f} GB available"
+    )
 
 
 def _video() -> str:
@@ -99,14 +103,3 @@ def _engines(pack: Pack, backend: Backend) -> str:
             if not agrees(model, runner):
                 raise StillyouError(f"the {found[-1]} differs from the reference. Use --backend onnxruntime.")
     return f"{', '.join(found)}; both agree with the reference"
-
-
-def _calibration(home: Path, pack: Pack) -> str:
-    if (home / FILE).exists():
-        with Gallery(home) as gallery:
-            calibration = binding.calibration_if_any(gallery, pack)
-    else:
-        calibration = binding.pack_calibration(pack)
-    if calibration is None:
-        raise StillyouError("none for this pack. Run `stillyou calibrate DIR`.")
-    return f"from {calibration.people:,} people"

@@ -28,9 +28,13 @@ def enroll(
     name: Annotated[str | None, typer.Option(help="The person's name.")] = None,
     born: Annotated[str | None, typer.Option(metavar="DATE", help="Their birth date, or year.")] = None,
     taken: Annotated[str | None, typer.Option(metavar="DATE", help="When the photos were taken.")] = None,
-    expires: Annotated[str | None, typer.Option(metavar="DATE", help="The last day to search.", show_default="in a year")] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The last day to search.", show_default="in a year")
+    ] = None,
     face: Annotated[int | None, typer.Option(metavar="N", min=1, help="Which of several faces, from the left.")] = None,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Columns: case,photo,name,born,taken,expires.")] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Columns: case,photo,name,born,taken,expires.")
+    ] = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,

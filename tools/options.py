@@ -37,7 +37,11 @@ BackendName = Annotated[Backend, typer.Option("--backend", help="What runs the m
 Json = Annotated[bool, typer.Option("--json", help="JSON Lines on stdout, all else on stderr.")]
 FalseAlertRate = Annotated[
     float | None,
-    typer.Option(callback=_rate, help="The share of passers-by who may raise an alert, against the whole gallery.", show_default="0.001"),
+    typer.Option(
+        callback=_rate,
+        help="The share of passers-by who may raise an alert, against the whole gallery.",
+        show_default="0.001",
+    ),
 ]
 MinFacePx = Annotated[
     int | None,
@@ -50,5 +54,12 @@ MinFacePx = Annotated[
 ]
 DataFolder = Annotated[
     Path,
-    typer.Option("--data", envvar="STILLYOU_DATA", metavar="DIR", exists=True, file_okay=False, help="The test data: see docs/measurements.md."),
+    typer.Option(
+        "--data",
+        envvar="STILLYOU_DATA",
+        metavar="DIR",
+        exists=True,
+        file_okay=False,
+        help="The test data: see docs/measurements.md.",
+    ),
 ]

@@ -71,7 +71,12 @@ def sightings_table(title: str, sightings: Iterable[Sighting]) -> None:
 def progress() -> Progress:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     return Progress(
-        *columns, TextColumn("left"), console=messages, transient=True, redirect_stdout=False, disable=not messages.is_terminal
+        *columns,
+        TextColumn("left"),
+        console=messages,
+        transient=True,
+        redirect_stdout=False,
+        disable=not messages.is_terminal,
     )
 
 

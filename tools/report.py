@@ -39,14 +39,20 @@ def render(gallery: Gallery, findings: Findings) -> str:
             return None
         picture = RgbPicture(photos.decode(png))
         margin = picture.size[0] // 7
-        return photos.encode(picture.rgb((margin, margin, picture.size[0] - margin, picture.size[1] - margin), (224, 224)))
+        return photos.encode(
+            picture.rgb((margin, margin, picture.size[0] - margin, picture.size[1] - margin), (224, 224))
+        )
 
     timeline: dict[int, list[Sighting]] = {}
     for source, sighting in findings.sightings:
         timeline.setdefault(source, []).append(sighting)
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stillyou.tools", ""), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader("stillyou.tools", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters.update(
         clock_time=clock_time,

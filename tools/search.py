@@ -26,9 +26,16 @@ INTERRUPTED = 130
 
 def search(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Videos, pictures, and folders of either.")],
-    recorded: Annotated[str | None, typer.Option(metavar="TIME", help="When the footage began; a date will do.", show_default="from each file")] = None,
-    report_file: Annotated[Path | None, typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Write a report.")] = None,
-    top: Annotated[int, typer.Option(metavar="N", min=0, max=100, help="Add each case's N best near misses. Audited.")] = 0,
+    recorded: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When the footage began; a date will do.", show_default="from each file"),
+    ] = None,
+    report_file: Annotated[
+        Path | None, typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Write a report.")
+    ] = None,
+    top: Annotated[
+        int, typer.Option(metavar="N", min=0, max=100, help="Add each case's N best near misses. Audited.")
+    ] = 0,
     false_alert_rate: FalseAlertRate = None,
     min_face_px: MinFacePx = None,
     home: Home = DEFAULT_HOME,
@@ -64,7 +71,9 @@ def search(
             _tables(findings)
         if report_file:
             write_whole(report_file, report.render(gallery, findings).encode())
-            gallery.audit("report", sightings=[s.id for _, s in findings.sightings], near_misses=len(findings.near_misses))
+            gallery.audit(
+                "report", sightings=[s.id for _, s in findings.sightings], near_misses=len(findings.near_misses)
+            )
 
     output.say(
         f"{counted(len(findings.sightings), 'sighting')}. Searched {len(findings.searched):,} of "

@@ -12,6 +12,7 @@ from stillyou.engines.manifest import OPENCV
 from stillyou.errors import UsageError
 from stillyou.faces.models import FaceModels
 from stillyou.gallery import binding, cases
+from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import FILE, Gallery
 from stillyou.stream.messages import Settings, Source
 from stillyou.stream.supervisor import Pipeline
@@ -26,6 +27,13 @@ def any_pack(home: Path, asked: str | None) -> Pack:
         return open_pack(asked or OPENCV.name)
     with Gallery(home) as gallery:
         return binding.pack_for(gallery, None)
+
+
+def any_calibration(home: Path, pack: Pack) -> Calibration:
+    if not (home / FILE).exists():
+        return binding.calibration_of(None, pack)
+    with Gallery(home) as gallery:
+        return binding.calibration_of(gallery, pack)
 
 
 def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:

@@ -60,7 +60,9 @@ def watch(
             for event in pipeline.events():
                 match event:
                     case Ready():
-                        output.say(f"Watching {counted(len(sources), 'camera')} for {counted(cases, 'case')}: {event.engines}.")
+                        output.say(
+                            f"Watching {counted(len(sources), 'camera')} for {counted(cases, 'case')}: {event.engines}."
+                        )
                     case Alert():
                         _alert(event.sighting, json)
                     case CameraUp(size=(width, height)):
@@ -75,7 +77,9 @@ def watch(
                 if day != dates.today():
                     cases, day = announce_cases(gallery, needed=False), dates.today()
     for name, frames, lost in zip(names, decoded, dropped, strict=True):
-        output.say(f"{name}: {counted(frames, 'frame')}, {lost:,} dropped." if frames else f"{name}: never gave a picture.")
+        output.say(
+            f"{name}: {counted(frames, 'frame')}, {lost:,} dropped." if frames else f"{name}: never gave a picture."
+        )
     raise typer.Exit(0 if all(decoded) else 1)
 
 

@@ -1,1 +1,1 @@
-"""What `stillyou bench` measures."""
+"""Measurements of the whole product, on staged footage."""

@@ -1,0 +1,94 @@
+"""Matches a passer-by against every open case, at the threshold that the false-alert rate allows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stillyou.arrays import Floats
+from stillyou.gallery import dates
+from stillyou.gallery.calibration import Calibration, Templates
+from stillyou.gallery.database import Gallery
+
+FALSE_ALERT_RATE = 0.001
+# Templates share the rate equally, but never among fewer than this. A photo taken by the site's own camera is more
+# like everyone there than calibration expects, and a small gallery would have no margin for that.
+MIN_SHARES = 25
+
+
+@dataclass(frozen=True)
+class Match:
+    case: str
+    photo: int
+    score: float  # cosine
+    strength: float  # standard deviations above strangers
+    chance: float  # that one stranger is as strong against this photo
+    alerts: bool
+
+
+def revision(gallery: Gallery) -> tuple[str | None, str]:
+    """Changes whenever `Matcher.of_gallery` would give something else. Cases expire by the day."""
+    return gallery.setting("revision"), dates.today().isoformat()
+
+
+def threshold(calibration: Calibration, rate: float, templates: int) -> float:
+    return calibration.threshold(rate / max(templates, MIN_SHARES))
+
+
+class Matcher:
+    def __init__(self, calibration: Calibration, rate: float = FALSE_ALERT_RATE) -> None:
+        self._calibration, self._rate = calibration, rate
+        self._templates = Templates(calibration)
+        self.cases: list[str] = []  # of each template
+        self._photos: list[int] = []
+        self._of_case: dict[str, list[int]] = defaultdict(list)
+        self._threshold = np.inf
+
+    @classmethod
+    def of_gallery(
+        cls, gallery: Gallery, weights: str, calibration: Calibration, rate: float = FALSE_ALERT_RATE
+    ) -> Self:
+        rows = gallery.execute(
+            "SELECT ref, photo_id, embedding FROM templates JOIN photos ON photos.id = photo_id "
+            "JOIN cases ON cases.id = case_id WHERE weights = ? AND expires >= ? ORDER BY templates.id",
+            *(weights, dates.today().isoformat()),
+        ).fetchall()
+        matcher = cls(calibration, rate)
+        if rows:
+            embeddings = np.frombuffer(b"".join(row[2] for row in rows), "<f4").reshape(len(rows), -1)
+            matcher.add([(row[0], row[1]) for row in rows], embeddings)
+        return matcher
+
+    def add(self, owners: Sequence[tuple[str, int]], embeddings: Floats) -> None:
+        """Templates, each with its case and photo."""
+        for case, photo in owners:
+            self._of_case[case].append(len(self.cases))
+            self.cases.append(case)
+            self._photos.append(photo)
+        self._templates.add(embeddings)
+        self._threshold = threshold(self._calibration, self._rate, len(self.cases))
+
+    def strengths(self, embedding: Floats) -> Floats:
+        return self._templates.strengths(embedding)
+
+    def match(self, embedding: Floats, template: int, strength: float) -> Match:
+        score = round(float(self._templates.embeddings[template] @ embedding), 4)
+        chance = float(f"{self._calibration.chance(strength):.2g}")
+        return Match(self.cases[template], self._photos[template], score, strength, chance, strength >= self._threshold)
+
+    def best(self, embedding: Floats, case: str | None = None) -> Match | None:
+        """The strongest template, of one case or of all. None if there is no template."""
+        among = None if case is None else self._of_case.get(case, [])
+        if not self.cases or among == []:
+            return None
+        strengths = self._templates.strengths(embedding, among)
+        index = int(strengths.argmax())
+        return self.match(embedding, among[index] if among else index, float(strengths[index]))
+
+    def alerts(self, embedding: Floats) -> list[Match]:
+        """Every template above the threshold, the strongest first."""
+        strengths = self.strengths(embedding)
+        above = sorted(np.flatnonzero(strengths >= self._threshold).tolist(), key=lambda index: -strengths[index])
+        return [self.match(embedding, index, float(strengths[index])) for index in above]

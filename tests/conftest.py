@@ -1,0 +1,165 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+from stillyou.engines.packs import open_pack
+from stillyou.faces.models import FaceModels
+from stillyou.gallery.binding import pack_calibration
+from stillyou.gallery.cases import Details
+from stillyou.gallery.database import Gallery
+from stillyou.gallery.enrolment import Enroller
+from stillyou.tools import cli
+from stillyou.tools.benchmarks.cast import Cast, clip_frames
+from stillyou.trainer.datasets import Dataset
+
+SHARED = Path(os.environ.get("STILLYOU_SHARED") or Path(__file__).parents[2] / "shared").resolve()
+ENROLLED_FROM = {"a": "person-a-again.mkv", "b": "person-b-milk.mkv", "d": "person-d-eat.mkv"}
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def need(present, what):
+    """Skip on a user's machine; fail in CI, which has everything."""
+    if not present:
+        (pytest.fail if os.environ.get("STILLYOU_NO_SKIPS") else pytest.skip)(f"needs {what}")
+    return present
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_users_files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STILLYOU_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("STILLYOU_HOME", str(tmp_path_factory.mktemp("no-home")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.delenv("STILLYOU_PACK", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    need((SHARED / "data").is_dir(), f"the test data in {SHARED / 'data'}")
+    return SHARED / "data"
+
+
+@pytest.fixture(scope="session")
+def pack():
+    need((SHARED / "models" / "opencv").is_dir(), f"the opencv models in {SHARED / 'models'}")
+    return open_pack(str(SHARED / "models" / "opencv"))
+
+
+@pytest.fixture(scope="session")
+def models(pack):
+    with FaceModels(pack) as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="session")
+def calibration(pack):
+    return pack_calibration(pack)
+
+
+@pytest.fixture(scope="session")
+def cast(data, models):
+    return Cast(data, models)
+
+
+@pytest.fixture(scope="session")
+def portrait(data, tmp_path_factory):
+    """The path of the nth portrait."""
+    dataset, folder = Dataset(data, "portraits"), tmp_path_factory.mktemp("portraits")
+
+    @cache
+    def path(number):
+        (folder / f"{number}.webp").write_bytes(dataset.content(dataset.files()[number]))
+        return folder / f"{number}.webp"
+
+    return path
+
+
+@pytest.fixture(scope="session")
+def photo(data, tmp_path_factory):
+    """One frame of each person in the clips."""
+    folder = tmp_path_factory.mktemp("photos")
+    for case, clip in ENROLLED_FROM.items():
+        Image.fromarray(clip_frames(data / "clips" / clip)[0]).save(folder / f"{case}.png")
+    return {case: folder / f"{case}.png" for case in ENROLLED_FROM}
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def gallery(home):
+    with Gallery(home) as opened:
+        yield opened
+
+
+@pytest.fixture
+def enrol(gallery, models, photo):
+    """Enrol people of the clips, by their letters."""
+
+    def enrol(cases="abd", **details):
+        enroller = Enroller(gallery, models)
+        for case in cases:
+            enroller.enrol(Details(case, **details), [enroller.check(photo[case])])
+
+    return enrol
+
+
+@pytest.fixture
+def stillyou(home, pack, capfd, monkeypatch):
+    """Run the command in this process, on the test's own gallery."""
+    monkeypatch.setenv("STILLYOU_HOME", str(home))
+    monkeypatch.setenv("STILLYOU_PACK", pack.location)
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            cli.main([str(argument) for argument in arguments])
+        return Outcome(ended.value.code or 0, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def start(stillyou):
+    """Start the command in a process of its own."""
+    started = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "stillyou", *map(str, arguments)]
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def mediamtx():
+    return need(shutil.which("mediamtx"), "the RTSP server mediamtx on the PATH")

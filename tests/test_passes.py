@@ -1,0 +1,132 @@
+"""The stages as plain objects, on composed scenes: who is found, how often, and at what cost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from stillyou.faces import photos
+from stillyou.faces.align import align
+from stillyou.faces.picture import RgbPicture, YuvPicture
+from stillyou.gallery import cases, sightings
+from stillyou.stream.analyse import Analyser
+from stillyou.stream.decode import frames_to_analyse
+from stillyou.stream.messages import Alert, Completed, Settings, Source
+from stillyou.stream.record import Recorder
+from stillyou.stream.recordings import Decoded
+from stillyou.tools.benchmarks import footage
+from stillyou.tools.benchmarks.footage import Walk
+
+FPS = 15
+MIDDLE = (0.5, 0.5)
+
+
+@dataclass
+class Played:
+    alerts: list  # (time, case)
+    sightings: list
+    views: int
+
+
+@pytest.fixture
+def play(gallery, models, calibration):
+    def play(walks, seconds, size=(960, 544), ignore=(), at=lambda time_s: None):
+        def decoded():
+            for index, planes in enumerate(footage.frames(walks, seconds, FPS, size)):
+                u, v = planes[size[1] :].reshape(2, size[1] // 2, size[0] // 2)
+                yield Decoded(index / FPS, None, 0, lambda planes=planes, u=u, v=v: YuvPicture(planes[: size[1]], u, v))
+
+        sources = {0: Source("staged", "video", ignore=ignore)}
+        settings = Settings(home="", pack="")
+        analyser = Analyser(models, sources, settings.min_face_px)
+        recorder = Recorder(gallery, models.pack.weights, calibration, sources, settings)
+        events, views = [], 0
+        for frame, picture in frames_to_analyse(0, decoded()):
+            at(frame.time_s)
+            (analysed,) = analyser.step([(frame, picture)])
+            views += len(analysed.views)
+            events += [(frame.time_s, event) for event in recorder.step(analysed, picture)]
+        events += [(seconds, event) for event in recorder.finish()]
+        alerts = [(time_s, event.sighting.case) for time_s, event in events if isinstance(event, Alert)]
+        return Played(alerts, [event.sighting for _, event in events if isinstance(event, Completed)], views)
+
+    return play
+
+
+def spans(played):
+    return sorted((s.case, s.start_s, s.end_s) for s in played.sightings)
+
+
+def near(case, start_s, end_s, within=0.3):
+    return case, pytest.approx(start_s, abs=within), pytest.approx(end_s, abs=within)
+
+
+def test_a_pass_is_one_sighting_raised_at_once_from_a_few_views(play, enrol, cast):
+    enrol()
+    played = play([Walk("a", cast.poses("a"), 1, 5)], 6)
+    assert spans(played) == [near("a", 1, 5)]
+    assert played.alerts == [(pytest.approx(1, abs=0.5), "a")]
+    assert played.views <= 12
+
+
+def test_a_short_gap_is_the_same_pass_and_a_long_one_is_not(play, enrol, cast):
+    enrol()
+    poses = cast.poses("b")
+    played = play([Walk("b", poses, 0, 1), Walk("b", poses, 2.5, 3.5), Walk("b", poses, 9, 10)], 10)
+    assert spans(played) == [near("b", 0, 3.5), near("b", 9, 10)]
+
+
+def test_someone_who_stands_still_is_one_sighting(play, enrol, cast):
+    enrol()
+    played = play([Walk("d", cast.poses("d")[:1], 0, 12, MIDDLE, MIDDLE)], 12)
+    assert spans(played) == [near("d", 0, 12, 1.1)]
+
+
+@pytest.mark.parametrize("enrolled", ["a", "b", "ab"])
+def test_a_track_that_slides_to_another_person_does_not_carry_the_match(play, enrol, cast, enrolled):
+    enrol(enrolled)
+    truth = [("a", 0, 2), ("b", 2, 8)]
+    played = play([Walk(case, cast.poses(case), start, end, MIDDLE, MIDDLE) for case, start, end in truth], 8)
+    assert spans(played) == [near(*span, 1.0) for span in truth if span[0] in enrolled]
+
+
+def test_two_people_who_cross_keep_their_own_cases(play, enrol, cast):
+    enrol()
+    played = play([Walk("a", cast.poses("a"), 0, 4), Walk("b", cast.poses("b"), 0, 4, (0.9, 0.4), (0.1, 0.5))], 4)
+    assert spans(played) == [near("a", 0, 4), near("b", 0, 4)]
+
+
+def test_a_small_face_and_a_fast_one_are_found_in_1080p(play, enrol, cast):
+    enrol()
+    walks = [Walk("a", cast.poses("a", 32), 0.3, 2.3, (0.7, 0.2), (0.5, 0.2)), Walk("b", cast.poses("b"), 1.2, 2.2)]
+    assert [case for case, *_ in spans(play(walks, 2.5, (1920, 1080)))] == ["a", "b"]
+
+
+def test_a_zone_is_ignored(play, enrol, cast):
+    enrol()
+    walks = [Walk(case, cast.poses(case), 0, 1, (x, 0.5), (x, 0.5)) for case, x in (("a", 0.25), ("b", 0.75))]
+    assert [case for case, *_ in spans(play(walks, 1, ignore=((0, 0, 0.5, 1),)))] == ["b"]
+
+
+def test_a_case_closed_during_a_pass_leaves_nothing(play, enrol, cast, gallery):
+    enrol("a")
+
+    def close(time_s):
+        if time_s > 1 and not (case := cases.get(gallery, "a")).closed_at:
+            cases.close(gallery, case)
+
+    played = play([Walk("a", cast.poses("a"), 0, 3)], 3, at=close)
+    assert len(played.alerts) == 1 and not played.sightings
+    assert gallery.value("SELECT count(*) FROM evidence") == 0
+
+
+def test_a_bystander_cannot_be_recognised_in_the_evidence(play, enrol, cast, gallery, models):
+    enrol("a")
+    walks = [Walk(case, cast.poses(case, 64, 1.0), 0, 1, (x, 0.5), (x, 0.5)) for case, x in (("b", 0.58), ("a", 0.5))]
+    (sighting,) = play(walks, 1).sightings
+    bystander = models.embed([models.central_chip(RgbPicture(cast.photos["b"]))[1]])[0]
+    evidence = sightings.evidence_of(gallery, sighting)
+    for jpeg in (evidence.scene, *evidence.faces):
+        picture = RgbPicture(photos.decode(jpeg))
+        chips = [align(picture, face.landmarks) for face in models.find(picture, 16).sure]
+        assert chips and np.max(models.embed(chips) @ bystander) < 0.45

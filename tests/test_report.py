@@ -1,0 +1,45 @@
+"""The report, in a real browser."""
+
+import importlib.util
+import shutil
+
+import pytest
+from conftest import need
+
+NAME = '<img src=x onerror="document.title=1">'
+
+
+@pytest.fixture
+def page():
+    chromium = need(shutil.which("chromium"), "chromium on the PATH")
+    need(importlib.util.find_spec("playwright"), "the playwright package")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        yield browser.new_page()
+
+
+def test_the_report_is_whole_in_one_file(stillyou, enrol, data, gallery, page, tmp_path):
+    enrol("a", name=NAME)
+    clips = [data / "clips" / f"person-{name}.mkv" for name in ("a-no", "a-yes", "b-milk", "b-sorry", "d-eat")]
+    done = stillyou("search", *clips, tmp_path / "<b>gone.mp4", "--report", tmp_path / "found.html", "--top", 2)
+    assert done.status == 1 and "Near misses" in done.out
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "found.html").as_uri())
+
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert page.title() == "stillyou: 2 sightings"
+    assert NAME in page.inner_text("#sighting-1 h3") and "<b>gone.mp4" in page.inner_text(".problems")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("#sighting-1 figcaption").all_inner_texts()[:2] == ["Enrolment photo", "Camera view 1"]
+    page.locator("#timeline a").last.click()
+    assert "#sighting-" in page.url
+    assert (
+        "Below the threshold" in page.inner_text(".near-misses") and page.locator(".near-misses img").count() == 1 + 2
+    )
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+    assert gallery.value("SELECT count(*) FROM sightings") == 2
+    assert '"near_misses": 2' in gallery.value("SELECT detail FROM audit WHERE action = 'search'")

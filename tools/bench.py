@@ -1,0 +1,54 @@
+"""`stillyou bench`."""
+
+import tempfile
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stillyou.engines.backends import Backend
+from stillyou.tools import output
+from stillyou.tools.options import DEFAULT_HOME, BackendName, DataFolder, Home, Json, PackName
+from stillyou.tools.startup import any_calibration, any_pack
+
+
+class Part(StrEnum):
+    SEARCH = "search"
+    SCRIPT = "script"
+    LIVE = "live"
+
+
+def bench(
+    data: DataFolder,
+    parts: Annotated[list[Part] | None, typer.Argument(help="By default all.", show_default=False)] = None,
+    seconds: Annotated[int, typer.Option(min=10, max=120, help="Cut the footage short.")] = 120,
+    cameras: Annotated[int, typer.Option(min=1, max=256, help="How many live cameras.")] = 4,
+    live_seconds: Annotated[int, typer.Option(min=16, help="How long they are watched.")] = 40,
+    work: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="Keep the composed footage here, for the next run."),
+    ] = None,
+    home: Home = DEFAULT_HOME,
+    pack: PackName = None,
+    backend: BackendName = Backend.AUTO,
+    json: Json = False,
+) -> None:
+    """Measure speed, delay and memory on composed 1080p footage. Run it on a quiet machine."""
+    from stillyou.tools.benchmarks.speed import Bench
+
+    chosen = any_pack(home, pack)
+    with tempfile.TemporaryDirectory(prefix="stillyou-") as scratch:
+        run = Bench(chosen, any_calibration(home, chosen), backend, data, Path(scratch), work or Path(scratch), seconds)
+        measures = {
+            Part.SEARCH: run.search,
+            Part.SCRIPT: run.usual_script,
+            Part.LIVE: lambda: run.live(cameras, live_seconds),
+        }
+        for part in parts or Part:
+            results = list(measures[part]())
+            if json:
+                for result in results:
+                    output.json_line(result)
+            elif results:
+                output.table((part, "result"), ((result.measure, result.text()) for result in results))

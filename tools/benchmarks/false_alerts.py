@@ -1,0 +1,121 @@
+"""Counts the strangers who raise an alert, and the enrolled people who do, through the real stages."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stillyou.errors import InputError
+from stillyou.faces.degrade import Camera
+from stillyou.faces.models import MIN_FACE_PX, FaceModels
+from stillyou.faces.picture import RgbPicture
+from stillyou.gallery.binding import set_calibration
+from stillyou.gallery.calibration import Calibration
+from stillyou.gallery.cases import Details
+from stillyou.gallery.database import Gallery
+from stillyou.gallery.enrolment import CheckedPhoto, Enroller
+from stillyou.stream.analyse import Analyser
+from stillyou.stream.messages import Alert, Analysed, Frame, Settings, Source
+from stillyou.stream.motion import LOOK_EVERY_S
+from stillyou.stream.record import Recorder
+from stillyou.trainer.datasets import Dataset
+from stillyou.trainer.evaluation import Figure, Tracked
+
+GALLERY_SIZES = (1, 100, 800)
+TRACK_VIEWS = 30
+_SOURCES = {0: Source("staged", "video")}
+_NO_EVIDENCE = RgbPicture(np.zeros((2, 2, 3), np.uint8))
+
+
+@dataclass
+class Stage:
+    """Walks people past a camera once, and shows what was analysed to any number of galleries."""
+
+    models: FaceModels
+    calibration: Calibration
+    rate: float
+    tracked: Tracked
+
+    def still(self, picture: RgbPicture) -> list[Analysed]:
+        return self._analyse([picture])
+
+    def track(self, picture: RgbPicture, seed: int) -> list[Analysed]:
+        """Small, shaken, compressed views from a camera of its own."""
+        if (found := self.models.central_chip(picture)) is None:
+            return []
+        random = np.random.default_rng([TRACK_VIEWS, seed])
+        camera = Camera.random(random)
+        return self._analyse(RgbPicture(camera.view(picture, found[0], random)) for _ in range(TRACK_VIEWS))
+
+    def photos(self, dataset: Dataset, files: Sequence[str]) -> dict[str, CheckedPhoto]:
+        """Those that enrolment accepts."""
+        checked = {}
+        with self._gallery() as gallery:
+            enroller, path = Enroller(gallery, self.models), gallery.home / "photo"
+            for file in self.tracked(files, f"Enrolling {dataset.name}"):
+                path.write_bytes(dataset.content(file))
+                with suppress(InputError):
+                    checked[file] = enroller.check(path)
+        return checked
+
+    def alerts(self, photos: dict[str, CheckedPhoto], people: Iterable[list[Analysed]]) -> list[set[str]]:
+        """The cases that each person is taken for."""
+        with self._gallery() as gallery:
+            enroller = Enroller(gallery, self.models)
+            for case, photo in photos.items():
+                enroller.enrol(Details(case), [photo])
+            settings = Settings(home="", pack="", false_alert_rate=self.rate)
+            recorder = Recorder(gallery, self.models.pack.weights, self.calibration, _SOURCES, settings)
+            taken_for = []
+            for frames in people:
+                events = [event for frame in frames for event in recorder.step(frame, _NO_EVIDENCE)]
+                recorder.stop(0)
+                taken_for.append({event.sighting.case for event in events if isinstance(event, Alert)})
+            return taken_for
+
+    def _analyse(self, pictures: Iterable[RgbPicture]) -> list[Analysed]:
+        analyser = Analyser(self.models, _SOURCES, MIN_FACE_PX)
+        results = []
+        for index, picture in enumerate(pictures):
+            regions = [(0, 0, *picture.size)] if index else None
+            frame = Frame(0, index * LOOK_EVERY_S, None, 0, regions, picture.size, False, True)
+            results += analyser.step([(frame, picture)])
+        return results
+
+    @contextmanager
+    def _gallery(self) -> Iterator[Gallery]:
+        with tempfile.TemporaryDirectory(prefix="stillyou-") as home, Gallery(Path(home)) as gallery:
+            gallery.execute("PRAGMA synchronous = OFF")
+            set_calibration(gallery, self.models.pack, self.calibration)
+            yield gallery
+
+
+def strangers(stage: Stage, data: Path, *, tracks: bool, limit: int | None = None) -> Iterator[Figure]:
+    """LFW's strangers against galleries of portraits."""
+    lfw, portraits = Dataset(data, "lfw"), Dataset(data, "portraits")
+    photos = list(stage.photos(portraits, portraits.files()).items())
+    files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Strangers")
+    people = [stage.track(lfw.picture(f), n) if tracks else stage.still(lfw.picture(f)) for n, f in enumerate(files)]
+    people = [frames for frames in people if any(frame.views for frame in frames)]
+    for size in GALLERY_SIZES:
+        alerted = [bool(cases) for cases in stage.alerts(dict(photos[:size]), people)]
+        protocol = "tracks" if tracks else "strangers"
+        yield Figure(protocol, f"alerts, {size} enrolled", 1000 * float(np.mean(alerted)), "in 1,000", len(people))
+
+
+def found(stage: Stage, data: Path, people: int = 100) -> Iterator[Figure]:
+    """People of LFW, enrolled from one photo and searched for in another."""
+    lfw = Dataset(data, "lfw")
+    by_person = {pair["a"].rpartition("_")[0]: pair for pair in lfw.table("pairs") if pair["same"] == "1"}
+    others = {pair["a"]: pair["b"] for pair in by_person.values()}
+    photos = dict(list(stage.photos(lfw, list(others)[: people * 3 // 2]).items())[:people])
+    pictures = [lfw.picture(others[case]) for case in photos]
+    for how, passes in (
+        ("in a photo", map(stage.still, pictures)),
+        ("on a poor camera", map(stage.track, pictures, range(people))),
+    ):
+        hits = [case in cases for case, cases in zip(photos, stage.alerts(photos, passes), strict=True)]
+        yield Figure("found", f"{len(photos)} enrolled, {how}", 100 * float(np.mean(hits)), "%", len(hits))

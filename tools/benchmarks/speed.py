@@ -1,0 +1,143 @@
+"""The parts of `stillyou bench`. The commands run as users run them, start-up included."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from stillyou.engines.backends import Backend
+from stillyou.engines.packs import Pack
+from stillyou.errors import StillyouError
+from stillyou.faces.models import FaceModels
+from stillyou.gallery.binding import set_calibration
+from stillyou.gallery.calibration import Calibration
+from stillyou.gallery.database import Gallery
+from stillyou.machine import cores
+from stillyou.text import counted
+from stillyou.tools import output
+from stillyou.tools.benchmarks import baselines, footage, live, rtsp
+from stillyou.tools.benchmarks.baselines import Run
+from stillyou.tools.benchmarks.cast import ROUND_S, Cast
+from stillyou.tools.benchmarks.footage import Walk
+
+FPS, LIVE_FPS = 25, 15
+
+
+@dataclass(frozen=True)
+class Result:
+    measure: str
+    value: float
+    unit: str
+
+    def text(self) -> str:
+        return f"{self.value:,.{0 if self.value % 1 == 0 or self.value >= 100 else 2}f} {self.unit}"
+
+
+class Bench:
+    def __init__(
+        self,
+        pack: Pack,
+        calibration: Calibration,
+        backend: Backend,
+        data: Path,
+        scratch: Path,
+        work: Path,
+        seconds: int,
+    ) -> None:
+        self._pack, self._backend, self._scratch, self._work, self._seconds = pack, backend, scratch, work, seconds
+        with FaceModels(pack, backend) as models:
+            output.say(f"Measuring the {models.describe()}, with {counted(cores(), 'core')}.")
+            self._cast = Cast(data, models)
+        self._scenes = {
+            name: shown
+            for name, walks in self._cast.script().items()
+            if (shown := [w for w in walks if w.end_s <= seconds])
+        }
+        self._walks = [walk for walks in self._scenes.values() for walk in walks]
+        with Gallery(scratch / "home") as gallery:
+            set_calibration(gallery, pack, calibration)
+        self._run("enroll", "--csv", str(self._cast.write_roster(scratch)))
+
+    def search(self) -> Iterator[Result]:
+        limit, ours = baselines.decode_alone(self._video), self._searched
+        yield Result("decoding alone", limit.fps, "frames/s")
+        yield Result("search", ours.fps, "frames/s")
+        yield Result("search against decoding alone", ours.fps / limit.fps, "times")
+        for name, walks in self._scenes.items():
+            if enrolled := [walk for walk in walks if walk.case]:
+                yield Result(f"found {name}", len(_found(ours, enrolled)), f"of {len(enrolled)}")
+        yield Result("wrong or repeated sightings", len(ours.found) - len(_found(ours, self._walks)), "")
+
+    def usual_script(self) -> Iterator[Result]:
+        if self._pack.name != "opencv":
+            output.notice("the usual script is left out: it runs only the opencv pack.")
+            return
+        theirs = baselines.run(baselines.usual_script(self._pack, self._scratch), self._video, self._cast.photos)
+        yield Result("the usual script", theirs.fps, "frames/s")
+        yield Result("search against the usual script", self._searched.fps / theirs.fps, "times")
+        yield self._also_found("search finds of what the usual script does", self._searched, theirs)
+
+    def live(self, cameras: int, seconds: int) -> Iterator[Result]:
+        if not shutil.which(rtsp.PROGRAM):
+            output.notice(f"the live cameras are left out: they need the RTSP server {rtsp.PROGRAM} on the PATH.")
+            return
+        walks = self._cast.rounds()
+        video = self._film("live", walks, ROUND_S, LIVE_FPS)
+        watched = live.watch(self._command("watch"), video, walks, cameras, seconds)
+        yield Result(f"found on {counted(cameras, 'camera')}", len(watched.delays_s), f"of {watched.passes}")
+        if watched.delays_s:
+            yield Result("delay of an alert, median", float(np.median(watched.delays_s)), "s")
+            yield Result("delay of an alert, longest", max(watched.delays_s), "s")
+        yield Result("cores used", watched.cores_used, f"of {cores()}")
+        yield Result("memory of all processes, first quarter", max(watched.memory_mb[: seconds // 4]), "MB")
+        yield Result("memory of all processes, peak", max(watched.memory_mb), "MB")
+
+    @cached_property
+    def _video(self) -> Path:
+        return self._film("walks", self._walks, self._seconds, FPS)
+
+    @cached_property
+    def _searched(self) -> Run:
+        video = str(self._video)
+        began = time.perf_counter()
+        sightings = [json.loads(line) for line in self._run("search", "--json", video).splitlines()]
+        fps = self._seconds * FPS / (time.perf_counter() - began)
+        return Run(fps, [(sighting["case"], sighting["start_s"], sighting["end_s"]) for sighting in sightings])
+
+    def _also_found(self, measure: str, ours: Run, theirs: Run) -> Result:
+        expected = _found(theirs, self._walks)
+        return Result(measure, len(_found(ours, expected)), f"of {len(expected)}")
+
+    def _film(self, name: str, walks: Sequence[Walk], seconds: int, fps: int) -> Path:
+        path = self._work / f"{name}-{seconds}s.mp4"
+        if not path.exists():
+            output.say(f"Composing {seconds} s of footage.")
+            self._work.mkdir(parents=True, exist_ok=True)
+            footage.film(path.with_suffix(".part.mp4"), walks, seconds, fps)
+            path.with_suffix(".part.mp4").replace(path)
+        return path
+
+    def _command(self, name: str) -> list[str]:
+        options = ["--home", str(self._scratch / "home"), "--pack", self._pack.location, "--backend", self._backend]
+        return [sys.executable, "-P", "-m", "stillyou", name, *options]
+
+    def _run(self, name: str, *arguments: str) -> str:
+        done = subprocess.run([*self._command(name), *arguments], capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise StillyouError(f"`{name}` failed in the benchmark: {done.stderr.strip()}")
+        return done.stdout
+
+
+def _found(run: Run, walks: Sequence[Walk]) -> list[Walk]:
+    return [
+        walk
+        for walk in walks
+        if any(case == walk.case and start <= walk.end_s and end >= walk.start_s for case, start, end in run.found)
+    ]

@@ -1,0 +1,102 @@
+"""`stillyou calibrate`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from stillyou.arrays import Floats
+from stillyou.engines.backends import Backend
+from stillyou.errors import InputError, UsageError
+from stillyou.faces import photos
+from stillyou.faces.models import MIN_FACE_PX, FaceModels
+from stillyou.faces.picture import RgbPicture
+from stillyou.files import write_whole
+from stillyou.gallery import binding, fitting, strangers
+from stillyou.gallery.database import Gallery
+from stillyou.gallery.strangers import Stranger
+from stillyou.stream import recordings
+from stillyou.stream.analyse import Analyser
+from stillyou.stream.decode import frames_to_analyse
+from stillyou.stream.messages import Source
+from stillyou.tools import output
+from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
+from stillyou.tools.startup import any_pack
+
+
+def calibrate(
+    folder: Annotated[
+        str | None, typer.Argument(metavar="DIR", help="Photos or footage of many different strangers.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", dir_okay=False, help="Write it for a pack, not into the gallery.")
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to the pack's own calibration.")] = False,
+    home: Home = DEFAULT_HOME,
+    pack: PackName = None,
+    backend: BackendName = Backend.AUTO,
+    json: Json = False,
+) -> None:
+    """Learn how strangers score, for a pack of your own or for a site. Only statistics are kept."""
+    if reset == (folder is not None) or (reset and out):
+        raise UsageError("give a folder of strangers, or --reset alone.")
+    if out and out.suffix != ".npz":
+        raise UsageError(f"{out}: a calibration's name ends in .npz.")
+    chosen = any_pack(home, pack)
+    calibration, errors = None, []
+    if folder is not None:
+        with FaceModels(chosen, backend) as models:
+            people, errors = _gather(models, folder)
+        try:
+            calibration = fitting.fit(people, chosen.weights, None if out else binding.pack_calibration(chosen))
+        except InputError as error:
+            raise InputError(f"{folder}: {error}") from None
+    if out and calibration:
+        write_whole(out, calibration.to_bytes())
+    else:
+        with Gallery(home) as gallery:
+            binding.set_calibration(gallery, chosen, calibration)
+    count = calibration.people if calibration else 0
+    if json:
+        output.json_line({"pack": chosen.name, "weights": chosen.weights, "people": count})
+    elif calibration:
+        output.result(
+            f"The pack {chosen.name} is calibrated on {count:,} people. Cameras being watched need a restart."
+        )
+    else:
+        output.result(f"The gallery's calibration of the pack {chosen.name} is removed.")
+    raise typer.Exit(1 if errors else 0)
+
+
+def _gather(models: FaceModels, folder: str) -> tuple[list[Stranger], list[str]]:
+    media = recordings.collect([folder])
+    people: list[Stranger] = []
+    for number, (source, location) in enumerate(
+        output.tracked(list(zip(media.sources, media.locations, strict=True)), "Calibrating")
+    ):
+        try:
+            if source.kind == "video":
+                people += _passers_by(models, source, location)
+                continue
+            picture = RgbPicture(photos.read_photo(Path(location), source.label))
+            if stranger := strangers.stage(models, picture, np.random.default_rng(number)):
+                people.append(stranger)
+        except InputError as error:
+            media.errors.append(str(error))
+    for text in media.errors:
+        output.error(text)
+    return people, media.errors
+
+
+def _passers_by(models: FaceModels, source: Source, location: str) -> Iterator[Stranger]:
+    """Each track's best view stands in for an enrolled photo."""
+    analyser = Analyser(models, {0: source}, MIN_FACE_PX)
+    tracks: dict[int, list[tuple[Floats, float]]] = defaultdict(list)
+    for item in frames_to_analyse(0, recordings.read(source, location)):
+        for view in analyser.step([item])[0].views:
+            tracks[view.track].append((np.frombuffer(view.embedding, np.float32), view.quality))
+    for views in tracks.values():
+        yield Stranger(max(views, key=lambda view: view[1])[0], strangers.looks_of(views))
