@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from stillyou.engines.backends import Backend, require
-from stillyou.engines.packs import Pack, open_pack
 from stillyou.engines.manifest import OPENCV
+from stillyou.engines.packs import Pack, open_pack
 from stillyou.errors import UsageError
 from stillyou.faces.models import FaceModels
 from stillyou.gallery import binding, cases

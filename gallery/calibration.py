@@ -1,0 +1,126 @@
+"""How strangers score: turns a cosine into a strength, and a strength into a chance.
+
+Children, blurred faces and masked faces all resemble their own kind, so no one cosine is rare for all of them.
+Strangers are therefore grouped into cohorts of similar embeddings, each kept as a mean and a covariance. These give
+the mean and the spread of any face's cosines with that cohort. A pair's strength is its cosine in standard
+deviations above that mean: of the template against the passer-by's cohort, averaged with the other way round.
+"""
+
+import io
+import math
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stillyou.arrays import Array, Floats
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A stranger's pass reaches `strength` with `chance`. Each `decade` beyond is ten times as rare."""
+
+    strength: float
+    chance: float
+    decade: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    weights: str
+    people: int
+    means: Floats  # (cohorts, dimensions)
+    covariances: Floats  # (cohorts, dimensions, dimensions)
+    tail: Tail
+
+    def cohorts(self, embeddings: Floats) -> Array:
+        """Of each embedding, the one with the nearest mean."""
+        return (embeddings @ self.means.T - (self.means**2).sum(1) / 2).argmax(-1)
+
+    def against(self, cohort: int, embeddings: Floats) -> Floats:
+        """The mean and the spread of each embedding's cosines with a cohort's strangers, (2, embeddings)."""
+        variances = ((embeddings @ self.covariances[cohort]) * embeddings).sum(-1)
+        return np.array([embeddings @ self.means[cohort], np.sqrt(variances.clip(1e-12))])
+
+    def strengths(self, first: Floats, second: Floats) -> Floats:
+        """Of every pair, (first, second)."""
+        cosines = first @ second.T
+        return (self._standardised(cosines, first, second) + self._standardised(cosines.T, second, first).T) / 2
+
+    def strength(self, first: Floats, second: Floats) -> float:
+        return float(self.strengths(first[None], second[None])[0, 0])
+
+    def chance(self, strength: float) -> float:
+        """That one stranger's pass is this strong against one template."""
+        return 10 ** min(0.0, math.log10(self.tail.chance) - (strength - self.tail.strength) / self.tail.decade)
+
+    def threshold(self, chance: float) -> float:
+        return self.tail.strength + self.tail.decade * math.log10(self.tail.chance / chance)
+
+    def to_bytes(self) -> bytes:
+        file = io.BytesIO()
+        scale = abs(self.covariances).max()  # half floats are precise only near 1
+        np.savez_compressed(
+            file,
+            format=FORMAT,
+            weights=self.weights,
+            people=self.people,
+            means=self.means,
+            covariances=np.tril(self.covariances / scale).astype(np.float16),
+            scale=scale,
+            tail=[self.tail.strength, self.tail.chance, self.tail.decade],
+        )
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        try:
+            with np.load(io.BytesIO(content)) as stored:
+                if stored["format"] != FORMAT:
+                    raise ValueError("written by a newer stillyou")
+                lower = stored["covariances"].astype(np.float32) * stored["scale"]
+                covariances = lower + np.tril(lower, -1).swapaxes(1, 2)
+                tail = Tail(*stored["tail"].tolist())
+                return cls(str(stored["weights"]), int(stored["people"]), stored["means"], covariances, tail)
+        except (KeyError, EOFError, TypeError, zipfile.BadZipFile):
+            raise ValueError("not written by `stillyou calibrate`") from None
+
+    def _standardised(self, cosines: Floats, rows: Floats, columns: Floats) -> Floats:
+        present, of_column = np.unique(self.cohorts(columns), return_inverse=True)
+        means, spreads = np.stack([self.against(cohort, rows) for cohort in present], axis=-1)
+        return (cosines - means[:, of_column]) / spreads[:, of_column]
+
+
+class Templates:
+    """`Calibration.strengths` for one face at a time, keeping all that depends on the templates alone."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration = calibration
+        self.embeddings = np.empty((0, calibration.means.shape[1]), np.float32)
+        self._cohorts = np.empty(0, np.intp)
+        self._against: dict[int, Floats] = {}  # by the passer-by's cohort, made when it is first met
+
+    def add(self, embeddings: Floats) -> None:
+        self.embeddings = np.concatenate([self.embeddings, embeddings])
+        self._cohorts = np.concatenate([self._cohorts, self._calibration.cohorts(embeddings)])
+        self._against = {
+            cohort: np.hstack([known, self._calibration.against(cohort, embeddings)])
+            for cohort, known in self._against.items()
+        }
+
+    def strengths(self, embedding: Floats, among: Sequence[int] | None = None) -> Floats:
+        calibration = self._calibration
+        if among is not None:
+            return calibration.strengths(self.embeddings[among], embedding[None])[:, 0]
+        cohort = int(calibration.cohorts(embedding))
+        if cohort not in self._against:
+            self._against[cohort] = calibration.against(cohort, self.embeddings)
+        means, spreads = self._against[cohort]
+        own_means = calibration.means @ embedding
+        own_spreads = np.sqrt((calibration.covariances @ embedding @ embedding).clip(1e-12))
+        cosines = self.embeddings @ embedding
+        return ((cosines - means) / spreads + (cosines - own_means[self._cohorts]) / own_spreads[self._cohorts]) / 2

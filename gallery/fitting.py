@@ -1,0 +1,76 @@
+"""Fits a calibration to a sample of strangers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from stillyou.arrays import Floats
+from stillyou.errors import InputError
+from stillyou.gallery.calibration import Calibration, Tail
+from stillyou.gallery.strangers import Stranger
+
+MIN_PEOPLE = 100
+PEOPLE_PER_COHORT = 150
+MAX_COHORTS = 48
+PRIOR = 60  # how many faces' worth of the pooled covariance each cohort starts with
+SAME_PERSON = 6.0  # two photos this strong show one person twice, and are no pair of strangers
+RAREST = 1e-4  # beyond it, people who are in the sample twice outnumber strangers who look alike
+MIN_PAIRS = 50  # above the rarest strength that is measured
+# The tail is measured on pairs of all kinds, but a gallery and a crowd may share their age, sex and origin.
+ALIKE = 2.0
+_NO_TAIL = Tail(0, 1, 1)
+
+
+def fit(people: Sequence[Stranger], weights: str, base: Calibration | None = None) -> Calibration:
+    """With the pack's calibration as `base`, the site's cohorts join its own and the threshold can only rise."""
+    if len(people) < MIN_PEOPLE:
+        raise InputError(
+            f"{len(people)} faces are too few. Give at least {MIN_PEOPLE} different people; 1,000 is better."
+        )
+    order = np.random.default_rng(0).permutation(len(people))
+    halves = [[people[index] for index in half] for half in (order[0::2], order[1::2])]
+    # A cohort flatters the people it was made from, so each half is scored by the other's.
+    strengths = np.concatenate([_pairs(_cohorts(one, weights, base), other) for one, other in (halves, halves[::-1])])
+    chance = max(RAREST, MIN_PAIRS / max(len(strengths), 1))
+    if chance > 0.05:
+        raise InputError("the faces seem to be of a few people only. Give different people.")
+    common, rare = np.quantile(strengths, [1 - 10 * chance, 1 - chance]).tolist()
+    tail = Tail(rare, chance * ALIKE, rare - common)
+    if base:  # its slope was measured further out
+        tail = Tail(max(rare, base.threshold(tail.chance)), tail.chance, base.tail.decade)
+    if tail.decade <= 0:
+        raise InputError("the pack tells none of these faces apart.")
+    return replace(_cohorts(people, weights, base), tail=tail)
+
+
+def _cohorts(people: Sequence[Stranger], weights: str, base: Calibration | None) -> Calibration:
+    faces = np.concatenate([[person.photo, person.looks[0], person.looks[-1]] for person in people]).astype(np.float32)
+    count, dimensions = min(MAX_COHORTS, math.ceil(len(people) / PEOPLE_PER_COHORT)), faces.shape[1]
+    cv2.setRNGSeed(0)
+    stop = (cv2.TERM_CRITERIA_MAX_ITER, 20, 0.0)
+    _, labels, means = cv2.kmeans(faces, count, np.empty(0, np.int32), stop, 1, cv2.KMEANS_PP_CENTERS)
+    residues = [faces[labels.ravel() == cohort] - means[cohort] for cohort in range(count)]
+    scatters = np.array([residue.T @ residue for residue in residues])
+    # Few people leave most directions unmeasured: those take the base's spread, or an even one.
+    pooled = scatters.sum(0) / len(faces)
+    prior = base.covariances.mean(0) if base else np.eye(dimensions) * np.trace(pooled) / dimensions
+    pooled = (len(people) * pooled + dimensions * prior) / (len(people) + dimensions)
+    covariances = [(scatter + PRIOR * pooled) / (len(r) + PRIOR) for scatter, r in zip(scatters, residues, strict=True)]
+    if base:
+        means, covariances = np.concatenate([base.means, means]), [*base.covariances, *covariances]
+    return Calibration(weights, len(people), np.array(means, np.float32), np.array(covariances, np.float32), _NO_TAIL)
+
+
+def _pairs(calibration: Calibration, people: Sequence[Stranger]) -> Floats:
+    """Each person's strongest look against each other person's photo. A few thousand people measure all there is."""
+    people = people[:4000]
+    photos = np.array([person.photo for person in people])
+    strongest = calibration.strengths(photos, photos)
+    different = (strongest < SAME_PERSON) & ~np.eye(len(people), dtype=bool)
+    for step in range(max(len(person.looks) for person in people)):
+        looks = np.array([person.looks[min(step, len(person.looks) - 1)] for person in people])
+        strongest = np.maximum(strongest, calibration.strengths(photos, looks))
+    return strongest[different]
