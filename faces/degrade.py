@@ -47,7 +47,7 @@ class Camera:
         pixels = picture.rgb(square, (192, 192))
         self._put_on_cover(pixels, (face.landmarks - square[:2]) * zoom)
         shake = cv2.getRotationMatrix2D((96, 96), random.normal(0, 5), random.uniform(0.92, 1.08))
-        shake[:, 2] += random.normal(0, 3, 2)
+        shake[:, 2] = shake[:, 2] + random.normal(0, 3, 2)
         side = round((square[2] - square[0]) * self.face_px / face.width)
         pixels = resize(cv2.warpAffine(pixels, shake, (192, 192)), (side, side))
         pixels = cv2.GaussianBlur(pixels, (0, 0), self.blur_px * random.uniform(0.6, 1.4), sigmaY=self.blur_px)

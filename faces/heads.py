@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stillyou.arrays import Floats
+from stillyou.arrays import Array, Floats
 
 Candidates = tuple[Floats, Floats, Floats]
 
@@ -39,10 +39,10 @@ def scrfd(outputs: Sequence[Floats], width: int, min_score: float) -> Candidates
     return _joined(levels)
 
 
-def _cells(indices: Floats, columns: int) -> Floats:
+def _cells(indices: Array, columns: int) -> Floats:
     return np.stack([indices % columns, indices // columns], axis=1).astype(np.float32)
 
 
-def _joined(levels: list[Candidates]) -> Candidates:
+def _joined(levels: Sequence[Candidates]) -> Candidates:
     scores, boxes, landmarks = map(np.concatenate, zip(*levels, strict=True))
     return scores, boxes, landmarks

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from stillyou.arrays import Pixels
 from stillyou.errors import InputError
@@ -29,7 +29,7 @@ def read_photo(path: Path, label: str | None = None) -> Pixels:
                     "pixels. Crop or reduce it."
                 )
             return _rgb(ImageOps.exif_transpose(image))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         cause = "not a picture. Use JPEG, PNG, HEIC, WebP, AVIF or TIFF" if path.stat().st_size else "the file is empty"
     except FileNotFoundError:
         cause = "no such file"

@@ -4,6 +4,7 @@ Children, blurred faces and masked faces all resemble their own kind, so no one 
 Strangers are therefore grouped into cohorts of similar embeddings, each kept as a mean and a covariance. These give
 the mean and the spread of any face's cosines with that cohort. A pair's strength is its cosine in standard
 deviations above that mean: of the template against the passer-by's cohort, averaged with the other way round.
+Cohorts say little about faces that are like none of them, so a pair is never stronger than it is among all strangers.
 """
 
 import io
@@ -35,6 +36,7 @@ class Calibration:
     people: int
     means: Floats  # (cohorts, dimensions)
     covariances: Floats  # (cohorts, dimensions, dimensions)
+    overall: tuple[float, float]  # the mean and the spread of the cosines of all pairs of strangers
     tail: Tail
 
     def cohorts(self, embeddings: Floats) -> Array:
@@ -49,7 +51,11 @@ class Calibration:
     def strengths(self, first: Floats, second: Floats) -> Floats:
         """Of every pair, (first, second)."""
         cosines = first @ second.T
-        return (self._standardised(cosines, first, second) + self._standardised(cosines.T, second, first).T) / 2
+        forth, back = self._standardised(cosines, first, second), self._standardised(cosines.T, second, first).T
+        return self.combined(cosines, forth, back)
+
+    def combined(self, cosines: Floats, forth: Floats, back: Floats) -> Floats:
+        return np.minimum((forth + back) / 2, (cosines - self.overall[0]) / self.overall[1])
 
     def strength(self, first: Floats, second: Floats) -> float:
         return float(self.strengths(first[None], second[None])[0, 0])
@@ -72,6 +78,7 @@ class Calibration:
             means=self.means,
             covariances=np.tril(self.covariances / scale).astype(np.float16),
             scale=scale,
+            overall=self.overall,
             tail=[self.tail.strength, self.tail.chance, self.tail.decade],
         )
         return file.getvalue()
@@ -84,8 +91,8 @@ class Calibration:
                     raise ValueError("written by a newer stillyou")
                 lower = stored["covariances"].astype(np.float32) * stored["scale"]
                 covariances = lower + np.tril(lower, -1).swapaxes(1, 2)
-                tail = Tail(*stored["tail"].tolist())
-                return cls(str(stored["weights"]), int(stored["people"]), stored["means"], covariances, tail)
+                overall, tail = tuple(stored["overall"].tolist()), Tail(*stored["tail"].tolist())
+                return cls(str(stored["weights"]), int(stored["people"]), stored["means"], covariances, overall, tail)
         except (KeyError, EOFError, TypeError, zipfile.BadZipFile):
             raise ValueError("not written by `stillyou calibrate`") from None
 
@@ -123,4 +130,5 @@ class Templates:
         own_means = calibration.means @ embedding
         own_spreads = np.sqrt((calibration.covariances @ embedding @ embedding).clip(1e-12))
         cosines = self.embeddings @ embedding
-        return ((cosines - means) / spreads + (cosines - own_means[self._cohorts]) / own_spreads[self._cohorts]) / 2
+        back = (cosines - own_means[self._cohorts]) / own_spreads[self._cohorts]
+        return calibration.combined(cosines, (cosines - means) / spreads, back)

@@ -59,7 +59,7 @@ class Enroller:
     def __init__(self, gallery: Gallery, models: FaceModels) -> None:
         self._gallery, self._models = gallery, models
         calibration = calibration_if_any(gallery, models.pack)
-        self._known = calibration and Matcher.of_gallery(gallery, models.pack.weights, calibration)
+        self._known = Matcher.of_gallery(gallery, models.pack.weights, calibration) if calibration else None
 
     def check(self, path: Path, face_number: int | None = None) -> CheckedPhoto:
         """Refuses, with the reason, a photo that would not be safe to search with."""

@@ -30,8 +30,8 @@ def fit(people: Sequence[Stranger], weights: str, base: Calibration | None = Non
         raise InputError(
             f"{len(people)} faces are too few. Give at least {MIN_PEOPLE} different people; 1,000 is better."
         )
-    order = np.random.default_rng(0).permutation(len(people))
-    halves = [[people[index] for index in half] for half in (order[0::2], order[1::2])]
+    people = [people[index] for index in np.random.default_rng(0).permutation(len(people))]
+    halves = people[0::2], people[1::2]
     # A cohort flatters the people it was made from, so each half is scored by the other's.
     strengths = np.concatenate([_pairs(_cohorts(one, weights, base), other) for one, other in (halves, halves[::-1])])
     chance = max(RAREST, MIN_PAIRS / max(len(strengths), 1))
@@ -61,7 +61,12 @@ def _cohorts(people: Sequence[Stranger], weights: str, base: Calibration | None)
     covariances = [(scatter + PRIOR * pooled) / (len(r) + PRIOR) for scatter, r in zip(scatters, residues, strict=True)]
     if base:
         means, covariances = np.concatenate([base.means, means]), [*base.covariances, *covariances]
-    return Calibration(weights, len(people), np.array(means, np.float32), np.array(covariances, np.float32), _NO_TAIL)
+    cosines = faces[0:3000:3] @ faces[2:3000:3].T  # photos against last looks
+    cosines = cosines[~np.eye(len(cosines), dtype=bool)]
+    overall = base.overall if base else (float(cosines.mean()), max(float(cosines.std()), 1e-6))
+    return Calibration(
+        weights, len(people), np.array(means, np.float32), np.array(covariances, np.float32), overall, _NO_TAIL
+    )
 
 
 def _pairs(calibration: Calibration, people: Sequence[Stranger]) -> Floats:

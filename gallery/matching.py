@@ -15,7 +15,7 @@ from stillyou.gallery.database import Gallery
 FALSE_ALERT_RATE = 0.001
 # Templates share the rate equally, but never among fewer than this. A photo taken by the site's own camera is more
 # like everyone there than calibration expects, and a small gallery would have no margin for that.
-MIN_SHARES = 25
+MIN_SHARES = 50
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ def upright(frame: av.VideoFrame, pixel_aspect: Fraction | None = None) -> YuvPi
             raise InputError(f"its pixel format, {frame.format.name}, cannot be converted") from None
         full_range = True
     y, u, v = (
-        np.rot90(np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width], turns)
+        np.rot90(
+            np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[: plane.height, : plane.width],
+            turns,
+        )
         for plane in frame.planes
     )
     return YuvPicture(y, u, v, bt709, full_range)

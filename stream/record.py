@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -66,7 +67,7 @@ class Recorder:
         settings: Settings,
     ) -> None:
         self._gallery, self._sources, self._calibration = gallery, sources, calibration
-        self._load = lambda: Matcher.of_gallery(gallery, weights, calibration, settings.false_alert_rate)
+        self._load = partial(Matcher.of_gallery, gallery, weights, calibration, settings.false_alert_rate)
         self._revision, self._checked = revision(gallery), time.monotonic()
         self._matcher = self._load()
         self._near_misses = NearMisses(settings.top) if settings.top else None
@@ -198,7 +199,7 @@ class Recorder:
             source=source.label,
             camera=source.name,
             place=source.place,
-            seen_at=seen_at and seen_at.isoformat(timespec="milliseconds"),
+            seen_at=seen_at.isoformat(timespec="milliseconds") if seen_at else None,
             start_s=round(passer.start_s, 3),
             end_s=round(frame.time_s, 3),
             score=match.score,

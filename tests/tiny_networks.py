@@ -1,8 +1,14 @@
 """Small networks with random weights, and the inputs and outputs of insightface's SCRFD and ArcFace."""
 
+import shutil
+
+import msgspec
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+
+from stillyou.engines.manifest import Manifest, ModelSpec
+from stillyou.files import sha256
 
 
 class Builder:
@@ -76,4 +82,14 @@ def insightface_pack(folder, normalises_itself=False, **detector):
     scrfd(folder / "det_10g.onnx", **detector)
     arcface(folder / "w600k_r50.onnx", normalises_itself)
     attributes(folder / "genderage.onnx")
+    return folder
+
+
+def with_other_recogniser(pack, folder):
+    """A pack with a manifest: a real detector, and a recogniser that nobody has calibrated."""
+    folder.mkdir()
+    shutil.copyfile(pack.detector.path, folder / pack.detector.spec.file)
+    arcface(folder / "own.onnx")
+    recogniser = ModelSpec("own.onnx", sha256(folder / "own.onnx"), "embedding", "rgb", 127.5, 127.5, (112, 112))
+    (folder / "pack.json").write_bytes(msgspec.json.encode(Manifest("own", pack.detector.spec, recogniser)))
     return folder

@@ -1,6 +1,7 @@
 """`stillyou bench`."""
 
 import tempfile
+from collections.abc import Callable, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -35,12 +36,12 @@ def bench(
     json: Json = False,
 ) -> None:
     """Measure speed, delay and memory on composed 1080p footage. Run it on a quiet machine."""
-    from stillyou.tools.benchmarks.speed import Bench
+    from stillyou.tools.benchmarks.speed import Bench, Result
 
     chosen = any_pack(home, pack)
     with tempfile.TemporaryDirectory(prefix="stillyou-") as scratch:
         run = Bench(chosen, any_calibration(home, chosen), backend, data, Path(scratch), work or Path(scratch), seconds)
-        measures = {
+        measures: dict[Part, Callable[[], Iterator[Result]]] = {
             Part.SEARCH: run.search,
             Part.SCRIPT: run.usual_script,
             Part.LIVE: lambda: run.live(cameras, live_seconds),

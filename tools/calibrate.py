@@ -46,7 +46,8 @@ def calibrate(
     if out and out.suffix != ".npz":
         raise UsageError(f"{out}: a calibration's name ends in .npz.")
     chosen = any_pack(home, pack)
-    calibration, errors = None, []
+    calibration = None
+    errors: list[str] = []
     if folder is not None:
         with FaceModels(chosen, backend) as models:
             people, errors = _gather(models, folder)
