@@ -49,6 +49,15 @@ def prepare(path: Path, spec: ModelSpec) -> bytes:
     return batched if batches_faithfully(single, batched, spec.size or (96, 128)) else single
 
 
+def free_size(graph: onnx.GraphProto) -> None:
+    """Let a network that declares one size of picture take any."""
+    for axis, name in ((2, "height"), (3, "width")):
+        graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
+    for output in graph.output:
+        for axis, dimension in enumerate(output.type.tensor_type.shape.dim[:-1]):
+            dimension.dim_param = f"{output.name}/{axis}"
+
+
 def _take_pixels(graph: onnx.GraphProto, spec: ModelSpec) -> None:
     """Move the conversion of the picture into the network, where back ends fuse it."""
     steps: list[tuple[str, Array | None, dict[str, Any]]] = [("Transpose", None, {"perm": [0, 3, 1, 2]})]
@@ -69,11 +78,9 @@ def _take_pixels(graph: onnx.GraphProto, spec: ModelSpec) -> None:
     for node in reversed(nodes):
         graph.node.insert(0, node)
 
+    free_size(graph)
     height, width = spec.size or ("height", "width")
     graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, height, width, 3]))
-    for output in graph.output:
-        for axis, dimension in enumerate(output.type.tensor_type.shape.dim[:-1]):
-            dimension.dim_param = f"{output.name}/{axis}"
 
 
 def _swap_channels_in_weights(graph: onnx.GraphProto) -> bool:

@@ -3,17 +3,24 @@
 import cv2
 import numpy as np
 
-from stillyou.arrays import Floats, Pixels
-from stillyou.faces.align import similarity
+from stillyou.arrays import Array, Floats, Pixels
+from stillyou.faces.align import CHIP_PX, similarity
 from stillyou.faces.detect import Face
 
-_INNER = np.s_[36:104, 26:86]  # brows to mouth: no hair, background or black border
+
+def _blur(sigma: float) -> tuple[Array, Array]:
+    """Two matrices that blur a chip from its brows to its mouth: no hair, background or black border."""
+    matrix = cv2.GaussianBlur(np.eye(CHIP_PX, dtype=np.float32), (1, 0), sigmaX=0, sigmaY=sigma)
+    return matrix[36:104], matrix[26:86].T
+
+
+_BLURS = [_blur(sigma) for sigma in (1, 2, 5)]
 
 
 def sharpness(chip: Pixels) -> float:
     """Fine detail as a share of coarse detail. Contrast and sensor noise hardly change it."""
     grey = cv2.cvtColor(chip, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma)[_INNER] for sigma in (1, 2, 5))
+    fine, middle, coarse = (rows @ grey @ columns for rows, columns in _BLURS)
     return float((fine - middle).std() / ((middle - coarse).std() + 0.1))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from stillyou.arrays import Floats
+from stillyou.arrays import Floats, unit
 from stillyou.errors import InputError
 from stillyou.gallery.calibration import Calibration, Tail
 from stillyou.gallery.strangers import Stranger
@@ -15,6 +15,7 @@ from stillyou.gallery.strangers import Stranger
 MIN_PEOPLE = 100
 PEOPLE_PER_COHORT = 150
 MAX_COHORTS = 48
+MIN_COHORT_FACES = 60  # the mean of a few would be somebody's template
 PRIOR = 60  # how many faces' worth of the pooled covariance each cohort starts with
 SAME_PERSON = 6.0  # two photos this strong show one person twice, and are no pair of strangers
 RAREST = 1e-4  # beyond it, people who are in the sample twice outnumber strangers who look alike
@@ -26,17 +27,13 @@ _NO_TAIL = Tail(0, 1, 1)
 
 def fit(people: Sequence[Stranger], weights: str, base: Calibration | None = None) -> Calibration:
     """With the pack's calibration as `base`, the site's cohorts join its own and the threshold can only rise."""
-    if len(people) < MIN_PEOPLE:
-        raise InputError(
-            f"{len(people)} faces are too few. Give at least {MIN_PEOPLE} different people; 1,000 is better."
-        )
     people = [people[index] for index in np.random.default_rng(0).permutation(len(people))]
+    if (count := _distinct(people[:4000])) < MIN_PEOPLE:
+        raise InputError(f"about {count} different people are too few. Give at least {MIN_PEOPLE}; 1,000 are better.")
     halves = people[0::2], people[1::2]
     # A cohort flatters the people it was made from, so each half is scored by the other's.
     strengths = np.concatenate([_pairs(_cohorts(one, weights, base), other) for one, other in (halves, halves[::-1])])
-    chance = max(RAREST, MIN_PAIRS / max(len(strengths), 1))
-    if chance > 0.05:
-        raise InputError("the faces seem to be of a few people only. Give different people.")
+    chance = max(RAREST, MIN_PAIRS / len(strengths))
     common, rare = np.quantile(strengths, [1 - 10 * chance, 1 - chance]).tolist()
     tail = Tail(rare, chance * ALIKE, rare - common)
     if base:  # its slope was measured further out
@@ -46,13 +43,24 @@ def fit(people: Sequence[Stranger], weights: str, base: Calibration | None = Non
     return replace(_cohorts(people, weights, base), tail=tail)
 
 
+def _distinct(people: Sequence[Stranger]) -> int:
+    """Someone who passes the camera ten times counts once."""
+    if not people:
+        return 0
+    photos = np.array([person.photo for person in people])
+    centred = unit(photos - photos.mean(0))
+    return round(float((1 / (centred @ centred.T > 0.7).sum(1).clip(1)).sum()))
+
+
 def _cohorts(people: Sequence[Stranger], weights: str, base: Calibration | None) -> Calibration:
     faces = np.concatenate([[person.photo, person.looks[0], person.looks[-1]] for person in people]).astype(np.float32)
     count, dimensions = min(MAX_COHORTS, math.ceil(len(people) / PEOPLE_PER_COHORT)), faces.shape[1]
     cv2.setRNGSeed(0)
     stop = (cv2.TERM_CRITERIA_MAX_ITER, 20, 0.0)
-    _, labels, means = cv2.kmeans(faces, count, np.empty(0, np.int32), stop, 1, cv2.KMEANS_PP_CENTERS)
-    residues = [faces[labels.ravel() == cohort] - means[cohort] for cohort in range(count)]
+    _, labels, _ = cv2.kmeans(faces, count, np.empty(0, np.int32), stop, 1, cv2.KMEANS_PP_CENTERS)
+    members = [own for cohort in range(count) if len(own := faces[labels.ravel() == cohort]) >= MIN_COHORT_FACES]
+    means = np.array([own.mean(0) for own in members])
+    residues = [own - mean for own, mean in zip(members, means, strict=True)]
     scatters = np.array([residue.T @ residue for residue in residues])
     # Few people leave most directions unmeasured: those take the base's spread, or an even one.
     pooled = scatters.sum(0) / len(faces)

@@ -18,6 +18,7 @@ from stillyou.stream.tracker import Tracker
 from stillyou.stream.views import ViewPicker
 
 MARGIN_PX = 32  # around what moved: it may be only the edge of a face
+RECHECK_S = 0.75  # a face that does not move is looked for this often
 MIN_MATCHED_PX = 20  # narrower faces are followed but not matched; calibration does not cover them
 
 
@@ -38,7 +39,10 @@ class _Wanted:
 
 
 class Analyser:
-    def __init__(self, models: FaceModels, sources: Mapping[int, Source], min_face_px: int) -> None:
+    def __init__(
+        self, models: FaceModels, sources: Mapping[int, Source], min_face_px: int, every_face: bool = False
+    ) -> None:
+        self._every_face = every_face
         self._models, self._sources, self._min_face_px = models, sources, min_face_px
         self._scenes: dict[int, _Scene] = defaultdict(
             lambda: _Scene(Tracker(models.detector.sure), defaultdict(ViewPicker))
@@ -66,10 +70,9 @@ class Analyser:
         if frame.regions is None:
             return [whole]
         moved = [(x1 - MARGIN_PX, y1 - MARGIN_PX, x2 + MARGIN_PX, y2 + MARGIN_PX) for x1, y1, x2, y2 in frame.regions]
-        tracked = [
-            boxes.grown(t.expected(frame.time_s), 0.5) for t in self._scenes[frame.source].tracker.tracks.values()
-        ]
-        touched = [rect for rect in tracked if boxes.intersections(rect, moved).any()]
+        tracks = self._scenes[frame.source].tracker.tracks.values()
+        around = [(boxes.grown(track.expected(frame.time_s), 0.5), frame.time_s - track.seen_s) for track in tracks]
+        touched = [rect for rect, unseen_s in around if unseen_s >= RECHECK_S or boxes.intersections(rect, moved).any()]
         regions = [boxes.clipped(rect, frame.size) for rect in joined(moved + touched)]
         # Each window costs at least the smallest input, so many small ones are dearer than the whole.
         least = (128 / working_scale(frame.size, self._min_face_px)) ** 2
@@ -102,7 +105,7 @@ class Analyser:
             if face.score >= self._models.detector.sure and face.width >= MIN_MATCHED_PX:
                 chip = align(picture, face.landmarks)
                 worth, look = quality(face, chip), thumbnail(chip)
-                if scene.pickers[track].wants(frame.time_s, worth, look):
+                if self._every_face or scene.pickers[track].wants(frame.time_s, worth, look):
                     wanted.append(_Wanted(result, picture, track, face, worth, look))
         return result, wanted
 

@@ -9,10 +9,10 @@ import av.error
 
 from stillyou.errors import InputError
 from stillyou.stream import urls
-from stillyou.stream.frames import upright
-from stillyou.stream.recordings import Decoded
+from stillyou.stream.decoding import LOOKS, Decoded, Decoder, Encoded, Needs
 
 TIMEOUT_S = 6
+REORDERING_S = 1.0
 OPTIONS = {
     "rtsp_flags": "prefer_tcp",
     "allowed_media_types": "video",
@@ -31,19 +31,24 @@ class CameraError(InputError):
 
 
 class Camera:
-    def __init__(self, url: str) -> None:
-        self._spellings = urls.spellings(url)
+    def __init__(self, url: str, needs: Needs = LOOKS) -> None:
+        self._spellings, self._needs = urls.spellings(url), needs
         self._began = time.monotonic()
         self._time_s = 0.0
 
     def read(self) -> Iterator[Decoded]:
         """Frames until the connection ends, which is always a `CameraError`."""
+        heard, problem = time.monotonic(), CameraError("the camera closed the stream")
         try:
             with self._connect() as container:
-                yield from self._decode(container)
+                for item in self._decode(container):
+                    yield item
+                    heard = time.monotonic()
         except av.FFmpegError as error:
-            raise _explained(error) from None
-        raise CameraError("the camera closed the stream")
+            problem = _explained(error)
+        # FFmpeg reports silence as invalid data, or as the end of the stream.
+        silent = time.monotonic() - heard >= TIMEOUT_S and not problem.refused
+        raise CameraError(f"no answer for {TIMEOUT_S} s") if silent else problem
 
     def _connect(self) -> av.container.InputContainer:
         def attempt() -> av.container.InputContainer:
@@ -62,30 +67,25 @@ class Camera:
             raise CameraError("the stream holds no video that can be decoded")
         stream = container.streams.video[0]
         stream.thread_count = 1  # each further thread holds a frame back; cameras are parallel already
+        decode = Decoder(stream, self._needs)
         previous: tuple[float | None, float] | None = None
         for packet in container.demux(stream):
             try:
-                frames = stream.decode(packet)
+                pieces = decode(packet)
             except av.FFmpegError:
                 continue
-            for frame in frames:
+            for stamp_s, corrupt, content in pieces:
                 arrived = time.monotonic()
-                stamp = None if frame.pts is None else frame.time
                 if previous is None:
                     self._time_s = max(self._time_s, arrived - self._began)
                 else:
                     # The camera's clock spaces the frames, unless it jumps: then their arrival does.
-                    waited = arrived - previous[1]
-                    step = -1 if stamp is None or previous[0] is None else stamp - previous[0]
-                    self._time_s += step if 0 < step < waited + 2 else waited
-                previous = stamp, arrived
-                if not frame.is_corrupt:
-                    yield Decoded(
-                        self._time_s,
-                        time.time(),
-                        0.0,
-                        lambda frame=frame: upright(frame, stream.sample_aspect_ratio),  # type: ignore[misc]
-                    )
+                    waited, least_s = arrived - previous[1], -REORDERING_S if isinstance(content, Encoded) else 0
+                    step = None if stamp_s is None or previous[0] is None else stamp_s - previous[0]
+                    self._time_s += step if step and least_s < step < waited + 2 else waited
+                previous = stamp_s, arrived
+                if not corrupt:
+                    yield Decoded(self._time_s, time.time(), 0.0, content)
 
 
 def _explained(error: av.FFmpegError) -> CameraError:
@@ -99,6 +99,4 @@ def _explained(error: av.FFmpegError) -> CameraError:
             return CameraError("no stream at this path (404). Check the URL's path")
         case ConnectionRefusedError():
             return CameraError("the connection was refused. Check the URL's host and port")
-        case av.error.ExitError() | TimeoutError():
-            return CameraError(f"no answer for {TIMEOUT_S} s")
     return CameraError(f"the stream cannot be read ({error.strerror})")

@@ -10,6 +10,13 @@ from stillyou.errors import InputError
 from stillyou.faces.picture import YuvPicture
 from stillyou.stream.ring import MAX_FRAME_PIXELS
 
+PLAIN_FORMATS = ("yuv420p", "yuvj420p")
+
+
+def is_plain(frame: av.VideoFrame) -> bool:
+    """Whether the frame is upright, 8-bit and 4:2:0, as a hardware decoder would give it."""
+    return frame.format.name in PLAIN_FORMATS and not frame.rotation and not frame.interlaced_frame
+
 
 def upright(frame: av.VideoFrame, pixel_aspect: Fraction | None = None) -> YuvPicture:
     """8-bit 4:2:0 frames, the usual kind, are not copied."""
@@ -19,7 +26,7 @@ def upright(frame: av.VideoFrame, pixel_aspect: Fraction | None = None) -> YuvPi
         raise InputError(f"{width}x{frame.height} is over the limit of {MAX_FRAME_PIXELS // 10**6} million pixels")
     bt709 = frame.colorspace == Colorspace.ITU709 and not frame.format.is_rgb
     full_range = frame.color_range == ColorRange.JPEG
-    if frame.format.name not in ("yuv420p", "yuvj420p") or width != frame.width:
+    if frame.format.name not in PLAIN_FORMATS or width != frame.width:
         matrix = Colorspace.ITU709 if bt709 else Colorspace.ITU601
         try:
             frame = frame.reformat(

@@ -32,6 +32,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     backend: Backend = Backend.AUTO
     false_alert_rate: float = FALSE_ALERT_RATE
     min_face_px: int = 32
+    every_frame: bool = False
     top: int = 0
     recorded: float | None = None  # when each file began, as a Unix time
 

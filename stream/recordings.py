@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
 import av
 import av.container
@@ -14,7 +15,7 @@ import cv2
 from stillyou.errors import InputError
 from stillyou.faces import photos
 from stillyou.faces.picture import YuvPicture, resize
-from stillyou.stream.frames import upright
+from stillyou.stream.decoding import LOOKS, Decoded, Decoder, Encoded, Needs
 from stillyou.stream.messages import Source
 from stillyou.stream.ring import MAX_FRAME_PIXELS
 from stillyou.text import clock_time, printable
@@ -28,14 +29,6 @@ VIDEO_SUFFIXES = (  # noqa: SIM905
 DEMUXERS = (
     "asf,avi,dhav,dv,flv,gif,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe"
 )
-
-
-@dataclass(frozen=True)
-class Decoded:
-    time_s: float
-    clock: float | None
-    share_read: float
-    picture: Callable[[], YuvPicture]  # most frames are never looked at, so none is converted beforehand
 
 
 @dataclass
@@ -93,11 +86,11 @@ def collect(paths: Sequence[str]) -> Collection:
     return found
 
 
-def read(source: Source, location: str, recorded: float | None = None) -> Iterator[Decoded]:
+def read(source: Source, location: str, recorded: float | None = None, needs: Needs = LOOKS) -> Iterator[Decoded]:
     """Every frame that can be read. If any part could not, an `InputError` says which, at the end."""
     if source.kind == "still":
         return _read_still(source, Path(location), recorded)
-    return _read_video(source, location, recorded)
+    return _read_video(source, location, recorded, needs)
 
 
 def _read_still(source: Source, path: Path, recorded: float | None) -> Iterator[Decoded]:
@@ -112,12 +105,13 @@ def _read_still(source: Source, path: Path, recorded: float | None) -> Iterator[
     yield Decoded(0.0, recorded, 1.0, lambda: YuvPicture(y, resize(u, half), resize(v, half), full_range=True))
 
 
-def _read_video(source: Source, location: str, recorded: float | None) -> Iterator[Decoded]:
+def _read_video(source: Source, location: str, recorded: float | None, needs: Needs) -> Iterator[Decoded]:
     with _open(source, location) as container:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise InputError(f"{source.label}: it holds no video that can be decoded.")
         stream.thread_type = "AUTO"
+        decode = Decoder(stream, needs)
         began = _creation_time(container) if recorded is None else recorded
         first_s = (container.start_time or 0) / av.time_base
         step_s = 1 / float(stream.guessed_rate or 25)
@@ -131,25 +125,21 @@ def _read_video(source: Source, location: str, recorded: float | None) -> Iterat
                 if packet.stream is not stream:
                     continue
                 try:
-                    frames = stream.decode(packet)
+                    pieces = decode(cast("av.Packet[av.VideoStream]", packet))
                 except av.FFmpegError:
                     damaged.append(time_s)
                     continue
-                for frame in frames:
-                    if frame.pts is None:  # a raw stream
-                        time_s += step_s
+                for stamp_s, corrupt, content in pieces:
+                    if stamp_s is None:  # a raw stream
+                        shown_s = time_s + step_s
                     else:
-                        if frame.time - shift_s < time_s - 1:  # recordings joined end to end start again
-                            shift_s = frame.time - time_s - step_s
-                        time_s = max(frame.time - shift_s, time_s, 0)
-                    if frame.is_corrupt or packet.is_corrupt:
+                        if stamp_s - shift_s < time_s - 1:  # recordings joined end to end start again
+                            shift_s = stamp_s - time_s - step_s
+                        shown_s = max(stamp_s - shift_s, 0 if isinstance(content, Encoded) else time_s, 0)
+                    time_s = max(time_s, shown_s)
+                    if corrupt:
                         damaged.append(time_s)
-                    yield Decoded(
-                        time_s,
-                        None if began is None else began + time_s,
-                        position / source.size,
-                        lambda frame=frame: upright(frame, stream.sample_aspect_ratio),  # type: ignore[misc]
-                    )
+                    yield Decoded(shown_s, None if began is None else began + shown_s, position / source.size, content)
         except av.FFmpegError as error:
             raise InputError(f"{source.label}: {error.strerror}. Searched up to {clock_time(time_s)}.") from None
 

@@ -11,7 +11,9 @@ from stillyou.arrays import Pixels
 from stillyou.faces.picture import YuvPicture
 from stillyou.stream.messages import Frame
 
-SLOTS_PER_LANE = 4
+SLOTS_PER_LANE = 32
+FEW_SLOTS = 4
+AHEAD_PIXELS = SLOTS_PER_LANE * 1920 * 1080  # how far a file is read ahead, to keep both stages busy through a crowd
 MAX_FRAME_PIXELS = 8192 * 8192
 SLOT_BYTES = MAX_FRAME_PIXELS * 2
 HEADER_BYTES = 1 << 16  # one byte per slot: whether it is taken
@@ -41,9 +43,10 @@ class Ring:
             named.unlink()
         return cls(fd, lanes)
 
-    def put(self, lane: int, picture: YuvPicture) -> int | None:
+    def put(self, lane: int, picture: YuvPicture, *, ahead: bool = False) -> int | None:
         """Copy a picture into a free slot of the lane. None if there is none."""
-        for slot in range(lane * SLOTS_PER_LANE, (lane + 1) * SLOTS_PER_LANE):
+        usable = min(max(AHEAD_PIXELS // picture.y.size, FEW_SLOTS), SLOTS_PER_LANE) if ahead else FEW_SLOTS
+        for slot in range(lane * SLOTS_PER_LANE, lane * SLOTS_PER_LANE + usable):
             if not self._memory[slot]:
                 self._memory[slot] = 1
                 for target, plane in zip(

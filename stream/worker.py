@@ -29,7 +29,9 @@ GRACE_S = 4.0  # to finish in, once told to stop
 
 def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> None:
     from stillyou.stream.decode import Lane
+    from stillyou.stream.decoding import Needs
 
+    needs = Needs(job.settings.every_frame)
     messages: queue.SimpleQueue[Message] = queue.SimpleQueue()  # a socket belongs to one thread
     waiting = iter(job.sources.items())
 
@@ -44,7 +46,7 @@ def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> N
         messages.put(Done())
 
     for index in range(job.lanes):
-        threading.Thread(target=read, args=[Lane(index, ring, messages.put, stop)], daemon=True).start()
+        threading.Thread(target=read, args=[Lane(index, ring, needs, messages.put, stop)], daemon=True).start()
     reading = job.lanes
     while reading and not stop.is_set():  # a lane may be waiting for a silent camera: it is not waited for
         try:
@@ -64,9 +66,9 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
     from stillyou.stream.analyse import Analyser
     from stillyou.stream.inbox import Inbox
 
-    # Half the cores: decoding needs the others.
-    models = FaceModels(open_pack(job.settings.pack), job.settings.backend, threads=max(1, cores() // 2))
-    analyser = Analyser(models, job.sources, job.settings.min_face_px)
+    threads = cores() if job.settings.every_frame else max(1, cores() // 2)  # otherwise decoding needs the other half
+    models = FaceModels(open_pack(job.settings.pack), job.settings.backend, threads)
+    analyser = Analyser(models, job.sources, job.settings.min_face_px, job.settings.every_frame)
     outbox.send(Ready(models.describe()))
     inbox = Inbox(job.sources)
     while True:

@@ -58,7 +58,7 @@ def test_a_site_never_lowers_the_packs_threshold(fitted):
 def test_too_few_people_are_refused_however_often_they_appear(fitted):
     with pytest.raises(InputError, match="too few"):
         fitting.fit(crowd(99, 6), "weights")
-    with pytest.raises(InputError, match="a few people only"):
+    with pytest.raises(InputError, match="about 3 different people"):
         fitting.fit(crowd(3, 6, [0]) * 100, "weights", fitted)
 
 

@@ -18,7 +18,7 @@ from stillyou.stream.analyse import joined
 from stillyou.stream.inbox import MAX_WAITING, Inbox
 from stillyou.stream.messages import Frame, Source, Stopped
 from stillyou.stream.motion import MotionGate
-from stillyou.stream.ring import SLOTS_PER_LANE, Ring
+from stillyou.stream.ring import FEW_SLOTS, Ring
 from stillyou.stream.tracker import Tracker
 from stillyou.tools.benchmarks.footage import backdrop
 
@@ -48,7 +48,7 @@ def test_joined_regions_cover_all_and_do_not_overlap(given_rects):
 def test_the_ring_keeps_frames_apart_until_they_are_freed(width, height):
     ring, random = Ring.create(2), np.random.default_rng(0)
     shapes = [(height, width), *[((height + 1) // 2, (width + 1) // 2)] * 2]
-    pictures = [YuvPicture(*(random.integers(0, 256, s, np.uint8) for s in shapes)) for _ in range(SLOTS_PER_LANE)]
+    pictures = [YuvPicture(*(random.integers(0, 256, s, np.uint8) for s in shapes)) for _ in range(FEW_SLOTS)]
     frames = [frame(size=(width, height), slot=ring.put(1, picture)) for picture in pictures]
     assert ring.put(1, pictures[0]) is None and ring.put(0, pictures[0]) is not None
     for held, picture in zip(frames, pictures, strict=True):

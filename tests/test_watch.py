@@ -16,7 +16,7 @@ from stillyou.tools.benchmarks import footage, rtsp
 from stillyou.tools.benchmarks.footage import Walk
 
 PASSWORD = "hunter2@#!"
-PATIENCE_S = 90  # against a hang; speed is the benchmark's business
+PATIENCE_S = 45  # against a hang; speed is the benchmark's business
 
 
 @pytest.fixture

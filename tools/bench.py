@@ -17,6 +17,8 @@ from stillyou.tools.startup import any_calibration, any_pack
 class Part(StrEnum):
     SEARCH = "search"
     SCRIPT = "script"
+    EVERY_FRAME = "every-frame"
+    GALLERY = "gallery"
     LIVE = "live"
 
 
@@ -24,7 +26,7 @@ def bench(
     data: DataFolder,
     parts: Annotated[list[Part] | None, typer.Argument(help="By default all.", show_default=False)] = None,
     seconds: Annotated[int, typer.Option(min=10, max=120, help="Cut the footage short.")] = 120,
-    cameras: Annotated[int, typer.Option(min=1, max=256, help="How many live cameras.")] = 4,
+    cameras: Annotated[int, typer.Option(min=1, max=256, help="How many live cameras.")] = 6,
     live_seconds: Annotated[int, typer.Option(min=16, help="How long they are watched.")] = 40,
     work: Annotated[
         Path | None,
@@ -44,6 +46,8 @@ def bench(
         measures: dict[Part, Callable[[], Iterator[Result]]] = {
             Part.SEARCH: run.search,
             Part.SCRIPT: run.usual_script,
+            Part.EVERY_FRAME: run.every_frame,
+            Part.GALLERY: run.large_gallery,
             Part.LIVE: lambda: run.live(cameras, live_seconds),
         }
         for part in parts or Part:

@@ -52,6 +52,9 @@ MinFacePx = Annotated[
         show_default="32",
     ),
 ]
+EveryFrame = Annotated[
+    bool, typer.Option("--every-frame", help="Run every model on every frame and face. Slow; for comparison.")
+]
 DataFolder = Annotated[
     Path,
     typer.Option(

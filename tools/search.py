@@ -17,7 +17,16 @@ from stillyou.stream.messages import Completed, NearMiss, Progress, Ready, Resta
 from stillyou.stream.supervisor import Pipeline
 from stillyou.text import counted
 from stillyou.tools import output, report
-from stillyou.tools.options import DEFAULT_HOME, BackendName, FalseAlertRate, Home, Json, MinFacePx, PackName
+from stillyou.tools.options import (
+    DEFAULT_HOME,
+    BackendName,
+    EveryFrame,
+    FalseAlertRate,
+    Home,
+    Json,
+    MinFacePx,
+    PackName,
+)
 from stillyou.tools.report import Findings
 from stillyou.tools.startup import announce_cases, running, search_settings
 
@@ -38,6 +47,7 @@ def search(
     ] = 0,
     false_alert_rate: FalseAlertRate = None,
     min_face_px: MinFacePx = None,
+    every_frame: EveryFrame = False,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,
@@ -55,7 +65,14 @@ def search(
     with Gallery(home) as gallery:
         cases = announce_cases(gallery, needed=True)
         settings = search_settings(
-            gallery, pack, backend, false_alert_rate=false_alert_rate, min_face_px=min_face_px, top=top, recorded=began
+            gallery,
+            pack,
+            backend,
+            false_alert_rate=false_alert_rate,
+            min_face_px=min_face_px,
+            every_frame=every_frame,
+            top=top,
+            recorded=began,
         )
         media = recordings.collect(paths)
         findings = Findings(settings, media.sources, cases, list(media.errors))

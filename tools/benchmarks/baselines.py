@@ -8,12 +8,17 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import onnxruntime
 
 from stillyou.arrays import Floats, Pixels, unit
 from stillyou.engines import graph
 from stillyou.engines.packs import Pack
+from stillyou.faces import heads
+from stillyou.faces.align import CHIP_PX, similarity
+from stillyou.faces.detect import suppress, working_scale
+from stillyou.gallery.calibration import Calibration
+from stillyou.gallery.matching import Matcher
 
-DOCUMENTED_COSINE = 0.363  # OpenCV's threshold for SFace
 # A script spends as long on a frame whatever came before it, so it is timed on the first 3 frames of every 25.
 SAMPLED, OF_EVERY = 3, 25
 
@@ -37,6 +42,7 @@ def decode_alone(video: Path) -> Run:
 
 def usual_script(pack: Pack, folder: Path) -> Script:
     """OpenCV's own face sample, with weights turned into the plain floats that it needs."""
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     paths = [folder / "detector.onnx", folder / "recogniser.onnx"]
     for path, model in zip(paths, (pack.detector, pack.recogniser), strict=True):
         path.write_bytes(graph.plain(model.path, model.spec).SerializeToString())
@@ -54,11 +60,45 @@ def usual_script(pack: Pack, folder: Path) -> Script:
     return embeddings
 
 
-def run(script: Script, video: Path, photos: Mapping[str, Pixels]) -> Run:
-    enrolled = {
-        case: faces[0] for case, rgb in photos.items() if (faces := script(np.ascontiguousarray(rgb[..., ::-1])))
-    }
-    cases, templates = list(enrolled), np.array(list(enrolled.values()))
+def insightface_way(pack: Pack, min_face_px: int) -> Script:
+    """ONNX Runtime as it comes, on the whole frame and then on one face at a time, from float BGR blobs."""
+    specs = pack.detector.spec, pack.recogniser.spec
+    networks = [graph.plain(model.path, model.spec) for model in (pack.detector, pack.recogniser)]
+    if specs[0].size is None:
+        graph.free_size(networks[0].graph)
+    sessions = [
+        onnxruntime.InferenceSession(n.SerializeToString(), providers=["CPUExecutionProvider"]) for n in networks
+    ]
+    min_score, decode = (0.7, heads.yunet) if specs[0].kind == "yunet" else (0.5, heads.scrfd)
+
+    def infer(index: int, bgr: Pixels) -> list[Floats]:
+        spec, session = specs[index], sessions[index]
+        blob = cv2.dnn.blobFromImage(bgr, 1 / spec.std, bgr.shape[1::-1], (spec.mean,) * 3, spec.channels == "rgb")
+        return [
+            output.reshape(-1, output.shape[-1]) for output in session.run(None, {session.get_inputs()[0].name: blob})
+        ]
+
+    def embeddings(frame: Pixels) -> list[Floats]:
+        scale = working_scale((frame.shape[1], frame.shape[0]), min_face_px)
+        height, width = specs[0].size or (-(-round(side * scale) // 32) * 32 for side in frame.shape[:2])
+        scale = min(height / frame.shape[0], width / frame.shape[1])
+        small, canvas = cv2.resize(frame, None, fx=scale, fy=scale), np.zeros((height, width, 3), np.uint8)
+        canvas[: small.shape[0], : small.shape[1]] = small
+        scores, corners, landmarks = decode(infer(0, canvas), width, min_score)
+        chips = (
+            cv2.warpAffine(frame, similarity(landmarks[i] / scale), (CHIP_PX,) * 2) for i in suppress(corners, scores)
+        )
+        return [unit(infer(1, chip)[0][0]) for chip in chips]
+
+    return embeddings
+
+
+def run(script: Script, video: Path, photos: Mapping[str, Pixels], calibration: Calibration) -> Run:
+    """It matches at stillyou's threshold, so that only speed can make the two find different people."""
+    matcher = Matcher(calibration)
+    for case, rgb in photos.items():
+        for embedding in script(np.ascontiguousarray(rgb[..., ::-1]))[:1]:
+            matcher.add([(case, 0)], embedding[None])
     capture = cv2.VideoCapture(str(video))
     fps = capture.get(cv2.CAP_PROP_FPS)
     found, timed = [], []
@@ -67,9 +107,8 @@ def run(script: Script, video: Path, photos: Mapping[str, Pixels]) -> Run:
             capture.grab()
             continue
         began = time.perf_counter()
-        for scores in (templates @ embedding for embedding in script(capture.read()[1])):
-            if scores.max() >= DOCUMENTED_COSINE:
-                found.append((cases[scores.argmax()], index / fps, index / fps))
+        embeddings = script(capture.read()[1])
         timed.append(time.perf_counter() - began)
+        found += [(match.case, index / fps, index / fps) for face in embeddings for match in matcher.alerts(face)]
     capture.release()
     return Run(1 / float(np.mean(timed[1:])), found)  # the first frame allocates

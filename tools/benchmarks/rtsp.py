@@ -1,6 +1,8 @@
 """Cameras on loopback: a MediaMTX server, and files played into it in real time."""
 
+import itertools
 import json
+import math
 import socket
 import subprocess
 import threading
@@ -61,7 +63,7 @@ class Publisher:
         self._thread.start()
 
     def _play(self) -> None:
-        offset = 0
+        offset, order = 0, itertools.count()
         while True:
             with av.open(self._path) as file:
                 end = offset
@@ -69,7 +71,7 @@ class Publisher:
                     if packet.pts is None:
                         continue
                     packet.pts += offset
-                    packet.dts = packet.pts if packet.dts is None else packet.dts + offset
+                    packet.dts = next(order) * math.ceil(0.001 / packet.time_base)  # unsent, but it has to rise
                     end = max(end, packet.pts + (packet.duration or 0))
                     if (time_s := float(packet.pts * packet.time_base)) >= self._skip_s:
                         if self._stop.wait(self.began + time_s - time.monotonic()):

@@ -12,13 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
+from stillyou.arrays import unit
 from stillyou.engines.backends import Backend
 from stillyou.engines.packs import Pack
 from stillyou.errors import StillyouError
-from stillyou.faces.models import FaceModels
-from stillyou.gallery.binding import set_calibration
+from stillyou.faces.models import MIN_FACE_PX, FaceModels
+from stillyou.gallery import cases
+from stillyou.gallery.binding import add_template, set_calibration
 from stillyou.gallery.calibration import Calibration
-from stillyou.gallery.database import Gallery
+from stillyou.gallery.database import Gallery, now
 from stillyou.machine import cores
 from stillyou.text import counted
 from stillyou.tools import output
@@ -28,6 +30,7 @@ from stillyou.tools.benchmarks.cast import ROUND_S, Cast
 from stillyou.tools.benchmarks.footage import Walk
 
 FPS, LIVE_FPS = 25, 15
+LARGE_GALLERY = 10_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Bench:
         with FaceModels(pack, backend) as models:
             output.say(f"Measuring the {models.describe()}, with {counted(cores(), 'core')}.")
             self._cast = Cast(data, models)
+        self._calibration = calibration
         self._scenes = {
             name: shown
             for name, walks in self._cast.script().items()
@@ -79,10 +83,34 @@ class Bench:
         if self._pack.name != "opencv":
             output.notice("the usual script is left out: it runs only the opencv pack.")
             return
-        theirs = baselines.run(baselines.usual_script(self._pack, self._scratch), self._video, self._cast.photos)
+        theirs = self._baseline(baselines.usual_script(self._pack, self._scratch))
         yield Result("the usual script", theirs.fps, "frames/s")
         yield Result("search against the usual script", self._searched.fps / theirs.fps, "times")
         yield self._also_found("search finds of what the usual script does", self._searched, theirs)
+
+    def every_frame(self) -> Iterator[Result]:
+        ours, theirs = self._search("--every-frame"), self._baseline(baselines.insightface_way(self._pack, MIN_FACE_PX))
+        yield Result("search --every-frame", ours.fps, "frames/s")
+        yield Result("insightface's way", theirs.fps, "frames/s")
+        yield Result("--every-frame against insightface's way", ours.fps / theirs.fps, "times")
+        yield self._also_found("search finds of what --every-frame does", self._searched, ours)
+
+    def large_gallery(self) -> Iterator[Result]:
+        """The cases that are added are drawn from the calibration's cohorts, and have no picture."""
+        few, home = self._search(), self._scratch / "large"
+        shutil.copytree(self._scratch / "home", home)
+        calibration, random = self._calibration, np.random.default_rng(0)
+        with Gallery(home) as gallery, gallery.transaction():
+            cohorts = random.integers(len(calibration.means), size=LARGE_GALLERY - len(self._cast.photos))
+            noise = random.normal(0, calibration.means.shape[1] ** -0.5, calibration.means[cohorts].shape)
+            for number, embedding in enumerate(unit(calibration.means[cohorts] + noise)):
+                case_id = cases.save(gallery, cases.Details(f"drawn-{number}"), correct=False)
+                insert = "INSERT INTO photos (case_id, origin, added_at, png) VALUES (?, '', ?, zeroblob(4096))"
+                add_template(gallery, gallery.value(f"{insert} RETURNING id", case_id, now()), self._pack, embedding)
+        many = self._search("--home", str(home))
+        yield Result(
+            f"time added by {LARGE_GALLERY:,} cases over {len(self._cast.photos)}", 100 * (few.fps / many.fps - 1), "%"
+        )
 
     def live(self, cameras: int, seconds: int) -> Iterator[Result]:
         if not shutil.which(rtsp.PROGRAM):
@@ -105,11 +133,17 @@ class Bench:
 
     @cached_property
     def _searched(self) -> Run:
+        return self._search()
+
+    def _search(self, *options: str) -> Run:
         video = str(self._video)
         began = time.perf_counter()
-        sightings = [json.loads(line) for line in self._run("search", "--json", video).splitlines()]
+        sightings = [json.loads(line) for line in self._run("search", "--json", *options, video).splitlines()]
         fps = self._seconds * FPS / (time.perf_counter() - began)
         return Run(fps, [(sighting["case"], sighting["start_s"], sighting["end_s"]) for sighting in sightings])
+
+    def _baseline(self, script: baselines.Script) -> Run:
+        return baselines.run(script, self._video, self._cast.photos, self._calibration)
 
     def _also_found(self, measure: str, ours: Run, theirs: Run) -> Result:
         expected = _found(theirs, self._walks)

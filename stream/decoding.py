@@ -1,0 +1,114 @@
+"""Decodes no more of a video stream than is needed: for a GPU, none of it."""
+
+from __future__ import annotations  # av.Packet is generic in its stubs alone
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import av
+from av.bitstream import BitStreamFilterContext
+
+from stillyou.faces.picture import YuvPicture
+from stillyou.stream.frames import is_plain, upright
+from stillyou.stream.motion import LOOK_EVERY_S, Cadence
+
+PASSED_ON = ("h264", "hevc")
+MAX_GAP_S = 1.4 * LOOK_EVERY_S
+
+
+@dataclass(frozen=True)
+class Needs:
+    every_frame: bool = False
+    packets: bool = False  # the analyse stage decodes them itself
+
+
+LOOKS = Needs()
+
+
+class Encoded(NamedTuple):
+    codec: str
+    data: bytes  # one frame in Annex B form; a keyframe starts with its parameter sets
+    key: bool
+
+
+# Most frames are never looked at, so none is converted beforehand.
+Content = Callable[[], YuvPicture] | Encoded
+
+
+class Piece(NamedTuple):
+    stamp_s: float | None
+    corrupt: bool
+    content: Content
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A frame in its source's time. Encoded frames come in the order of decoding, not of showing."""
+
+    time_s: float
+    clock: float | None
+    share_read: float
+    content: Content
+
+
+class Decoder:
+    def __init__(self, stream: av.VideoStream, needs: Needs) -> None:
+        self._stream = stream
+        codec = stream.codec_context.codec
+        self._codec = codec.canonical_name
+        self._filter = None
+        if needs.packets and self._codec in PASSED_ON:
+            self._filter = BitStreamFilterContext(f"{self._codec}_mp4toannexb,dump_extra", stream)
+        self._held: list[Piece] | None = []  # packets, until the first frame shows whether they can be passed on
+        self._skipping = not needs.every_frame
+        self._cadence = Cadence() if self._skipping and codec.intra_only else None
+        self._last_s: float | None = None
+
+    def __call__(self, packet: av.Packet[av.VideoStream]) -> list[Piece]:
+        if self._filter is None:
+            return self._pieces(self._decode(packet), packet.is_corrupt)
+        if self._held is None:
+            return self._pass_on(self._filter, packet)
+        frames = self._stream.decode(packet)
+        self._held += self._pass_on(self._filter, packet)
+        if not frames:
+            return []
+        held, self._held = self._held, None
+        if is_plain(frames[0]) and self._stream.sample_aspect_ratio in (None, 1):
+            return held
+        self._filter = None
+        return self._pieces(frames, corrupt=False)
+
+    def _decode(self, packet: av.Packet[av.VideoStream]) -> list[av.VideoFrame]:
+        """Leaves out frames that no other refers to, as long as enough remain. Without stamps, frames are the clock."""
+        stamp_s = _stamp_s(packet)
+        if self._cadence and stamp_s is not None:
+            if self._last_s is not None and stamp_s < self._last_s:
+                self._cadence = Cadence()
+            self._last_s = stamp_s
+            return self._stream.decode(packet) if self._cadence.takes(stamp_s) else []
+        skip = self._skipping and stamp_s is not None and self._last_s is not None
+        self._stream.codec_context.skip_frame = "NONREF" if skip else "DEFAULT"
+        frames = self._stream.decode(packet)
+        for frame in frames:
+            if frame.pts is not None:
+                self._skipping &= self._last_s is None or frame.time - self._last_s <= MAX_GAP_S
+                self._last_s = frame.time
+        return frames
+
+    def _pieces(self, frames: list[av.VideoFrame], corrupt: bool) -> list[Piece]:
+        aspect = self._stream.sample_aspect_ratio
+        return [
+            Piece(_stamp_s(frame), corrupt or frame.is_corrupt, partial(upright, frame, aspect)) for frame in frames
+        ]
+
+    def _pass_on(self, annex_b: BitStreamFilterContext, packet: av.Packet[av.VideoStream]) -> list[Piece]:
+        stamp_s, corrupt, key = _stamp_s(packet), packet.is_corrupt, packet.is_keyframe  # filtering empties the packet
+        filtered = annex_b.filter(packet) if packet.size else []
+        return [Piece(stamp_s, corrupt, Encoded(self._codec, bytes(each), key)) for each in filtered]
+
+
+def _stamp_s(item: av.VideoFrame | av.Packet[av.VideoStream]) -> float | None:
+    return None if item.pts is None or item.time_base is None else float(item.pts * item.time_base)
