@@ -11,14 +11,16 @@ CHIP_PX = 112
 TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
+_AIMS = [complex(x, y) for x, y in TEMPLATE.tolist()]
 
 
 def similarity(landmarks: Floats) -> Floats:
     """The least-squares rotation, scale and shift from the landmarks to the template, (2, 3)."""
-    source, target = (points @ np.array([1, 1j]) for points in (landmarks, TEMPLATE))
-    centred = source - source.mean()
-    turn = np.vdot(centred, target - target.mean()) / max(np.vdot(centred, centred).real, 1e-6)
-    shift = target.mean() - turn * source.mean()
+    source = [complex(x, y) for x, y in landmarks.tolist()]  # for five points, NumPy is several times as slow
+    centre = sum(source) / len(source)
+    spread = sum(abs(point - centre) ** 2 for point in source)
+    turn = sum((point - centre).conjugate() * aim for point, aim in zip(source, _AIMS, strict=True)) / max(spread, 1e-6)
+    shift = sum(_AIMS) / len(_AIMS) - turn * centre
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 

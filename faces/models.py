@@ -23,10 +23,11 @@ class FoundFaces:
 
 
 class FaceModels:
-    def __init__(self, pack: Pack, backend: Backend = Backend.AUTO, threads: int = 0) -> None:
+    def __init__(self, pack: Pack, backend: Backend = Backend.AUTO, threads: tuple[int, int] = (0, 0)) -> None:
+        """`threads` are the detector's and the recogniser's."""
         self.pack = pack
-        self.detector = Detector(open_runner(pack.detector, backend, threads), pack.detector.spec)
-        self.recogniser = open_runner(pack.recogniser, backend, threads)
+        self.detector = Detector(open_runner(pack.detector, backend, threads[0]), pack.detector.spec)
+        self.recogniser = open_runner(pack.recogniser, backend, threads[1])
 
     def find(self, picture: Picture, min_face_px: int = MIN_FACE_PX) -> FoundFaces:
         """The faces of a still picture."""

@@ -7,7 +7,8 @@ from stillyou.arrays import Floats
 FIRST_VIEWS = 3  # taken at once, for an early alert
 BETTER = 1.15  # a view this much better than the best so far is taken
 CHECK_EVERY_S = 1.0  # the track may have slid to someone else
-SAME_LOOK = 0.75  # correlation of thumbnails
+CHECK_UNCHANGED_EVERY_S = 4.0
+SAME_LOOK, UNCHANGED_LOOK = 0.75, 0.97  # correlations of thumbnails
 SAME_FACE = 0.5  # cosine of embeddings
 
 
@@ -20,11 +21,12 @@ class ViewPicker:
     last_embedding: Floats | None = None
 
     def wants(self, time_s: float, quality: float, look: Floats) -> bool:
-        if self.last_look is None or quality > self.best_quality * BETTER or time_s - self.last_s >= CHECK_EVERY_S:
+        if self.last_look is None or quality > self.best_quality * BETTER:
             return True
-        if quality < self.best_quality / 2:
-            return False
-        return self.taken < FIRST_VIEWS or float(look @ self.last_look) < SAME_LOOK
+        likeness = float(look @ self.last_look)
+        if time_s - self.last_s >= (CHECK_UNCHANGED_EVERY_S if likeness >= UNCHANGED_LOOK else CHECK_EVERY_S):
+            return True
+        return quality >= self.best_quality / 2 and (self.taken < FIRST_VIEWS or likeness < SAME_LOOK)
 
     def took(self, time_s: float, quality: float, look: Floats, embedding: Floats) -> None:
         if self.last_embedding is not None and embedding @ self.last_embedding < SAME_FACE:

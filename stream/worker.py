@@ -66,7 +66,8 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
     from stillyou.stream.analyse import Analyser
     from stillyou.stream.inbox import Inbox
 
-    threads = cores() if job.settings.every_frame else max(1, cores() // 2)  # otherwise decoding needs the other half
+    # Detection runs all the time, beside decoding. Faces come in bursts, during which decoding waits anyway.
+    threads = cores() if job.settings.every_frame else max(1, cores() // 2), cores()
     models = FaceModels(open_pack(job.settings.pack), job.settings.backend, threads)
     analyser = Analyser(models, job.sources, job.settings.min_face_px, job.settings.every_frame)
     outbox.send(Ready(models.describe()))
