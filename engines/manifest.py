@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 import msgspec
 
 MANIFEST = "pack.json"
-Role = Literal["detector", "recogniser"]
 
 
 class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -13,14 +13,16 @@ from stillyou.engines.runner import MAX_BATCH, HostRunner
 
 class OnnxRuntimeRunner(HostRunner):
     backend = "onnxruntime"
-    precision = "fp32"
 
-    def __init__(self, model: Path | bytes, threads: int = 0) -> None:
+    def __init__(self, model: Path | bytes, threads: int = 0, precision: str = "fp32") -> None:
+        self.precision = precision  # of the file
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # errors arrive as exceptions
         options.enable_mem_pattern = False  # a plan per input shape would pile up
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the decoder needs those cycles
+        if precision == "int8":  # the arithmetic that the file describes, not this processor's shortcut to it
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         (pixels,) = self._session.get_inputs()
         self._input = pixels.name

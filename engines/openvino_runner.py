@@ -23,7 +23,7 @@ class OpenVinoRunner(HostRunner):
     def __init__(self, model: Path, precision: str = "fp32", threads: int = 0) -> None:
         self.precision = precision
         settings = {
-            "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[precision],
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # the other processes move between cores too

@@ -31,6 +31,11 @@ class Model:
         facts = (spec.sha256, spec.kind, spec.channels, spec.mean, spec.std, spec.size)
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:16]
 
+    @property
+    def quantised(self) -> Path:
+        """The prepared file in INT8. It exists only if the user has asked for it, with `stillyou build`."""
+        return cache_folder() / "models" / f"{self.key}-{GRAPH_VERSION}-int8.onnx"
+
     def prepared(self) -> Path:
         """The file that back ends load, made on first use."""
         target = cache_folder() / "models" / f"{self.key}-{GRAPH_VERSION}.onnx"
@@ -50,6 +55,10 @@ class Pack:
     detector: Model
     recogniser: Model
     calibration: Path | None
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {"detector": self.detector, "recogniser": self.recogniser}
 
     @property
     def weights(self) -> str:

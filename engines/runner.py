@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from stillyou.arrays import Floats, Pixels
 
 MAX_BATCH = 8
+MAX_SIDE = 1280  # of a detector's input
 Tensor = TypeVar("Tensor")
 
 
@@ -26,7 +27,7 @@ class Runner(ABC, Generic[Tensor]):
 
     @abstractmethod
     def buffer(self, shape: tuple[int, ...]) -> Tensor:
-        """The input, on the runner's device. Every call gives the same memory, grown if need be."""
+        """The input, on the runner's device. Every call gives the same memory."""
 
     @abstractmethod
     def infer(self, pictures: Tensor) -> Sequence[Tensor]:
@@ -45,12 +46,15 @@ class Runner(ABC, Generic[Tensor]):
 
     def __call__(self, pictures: Sequence[Pixels] | Pixels) -> list[Floats]:
         """Each output as (batch, rows, last axis), also where the network leaves out or flattens an axis."""
-        batches = []
-        for start in range(0, len(pictures), self.max_batch):
-            batch = pictures[start : start + self.max_batch]
-            outputs = map(self.download, self.infer(self.upload(batch)))
-            batches.append([output.reshape(len(batch), -1, output.shape[-1]) for output in outputs])
-        return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        batches = [pictures[start : start + self.max_batch] for start in range(0, len(pictures), self.max_batch)]
+        parts = [
+            [output.reshape(len(batch), -1, output.shape[-1]) for output in map(self.download, outputs)]
+            for batch, outputs in zip(batches, self._results(batches), strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+
+    def _results(self, batches: Sequence[Sequence[Pixels] | Pixels]) -> Iterator[Sequence[Tensor]]:
+        return (self.infer(self.upload(batch)) for batch in batches)
 
     def __enter__(self) -> Self:
         return self

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from stillyou.arrays import Floats
+from stillyou.engines import heads
+from stillyou.engines.heads import Candidates
 from stillyou.engines.manifest import ModelSpec
-from stillyou.engines.runner import Runner
-from stillyou.faces import boxes, heads
+from stillyou.engines.runner import MAX_SIDE, Runner
+from stillyou.faces import boxes
 from stillyou.faces.picture import Picture, Rect
 
 # A back end plans and allocates anew for each input shape, so inputs keep to a few sides.
+# Regions beyond `MAX_SIDE` are cut into tiles.
 SIDES = (128, 192, 256, 384, 544, 768, 960)
-MAX_SIDE = 1280  # larger regions are cut into tiles
 TILE_OVERLAP = 192  # wider than any face that the next coarser scale could miss
 SMALLEST_PX = 16  # the narrowest face, in the network's input, that is found reliably
 SCALE_STEP = 5  # networks find faces over a range of 1 to 15 and more, so neighbouring scales overlap
@@ -48,7 +50,7 @@ class Detector:
     def __init__(self, runner: Runner[Any], spec: ModelSpec) -> None:
         self.runner = runner
         self._fixed_size = spec.size and spec.size[::-1]
-        self._decode = heads.yunet if spec.kind == "yunet" else heads.scrfd
+        self._decode = heads.BY_KIND[spec.kind]
         # A `faint` face keeps a track alive and is blurred in evidence, a `sure` one is matched, and a `certain`
         # one, which a hand or a print on a shirt never is, can be enrolled.
         self.faint, self.sure, self.certain = (0.45, 0.7, 0.8) if spec.kind == "yunet" else (0.3, 0.5, 0.6)
@@ -60,13 +62,11 @@ class Detector:
             by_size[window.size].append(index)
         found: list[list[Face]] = [[] for _ in windows]
         for size, indices in by_size.items():
-            # Batches pay only for small inputs; large ones would just multiply the memory held.
-            step = self.runner.max_batch if size[0] * size[1] <= 128 * 128 else 1
+            step = self._batch_size(size)
             for start in range(0, len(indices), step):
                 batch = indices[start : start + step]
-                outputs = self.runner([windows[index].picture.rgb(windows[index].rect, size) for index in batch])
-                for row, index in enumerate(batch):
-                    found[index] = self._faces([output[row] for output in outputs], windows[index])
+                for index, candidates in zip(batch, self._candidates([windows[i] for i in batch]), strict=True):
+                    found[index] = _faces(candidates, windows[index])
         return found
 
     def cover(self, picture: Picture, region: Rect, scale: float) -> list[Window]:
@@ -114,15 +114,31 @@ class Detector:
             for y1, y2, height in spans[1]
         ]
 
-    def _faces(self, outputs: Sequence[Floats], window: Window) -> list[Face]:
-        scores, corners, landmarks = self._decode(outputs, window.size[0], self.faint)
-        rect = np.array(window.rect, np.float32)
-        origin, zoom = rect[:2], (rect[2:] - rect[:2]) / np.array(window.size, np.float32)
+    def _batch_size(self, size: tuple[int, int]) -> int:
+        """On a CPU, batches pay only for small inputs; large ones would just multiply the memory held."""
+        return self.runner.max_batch if size[0] * size[1] <= 128 * 128 else 1
+
+    def _candidates(self, windows: Sequence[Window]) -> list[Candidates]:
+        """Of windows of one size, in the pixels of the network's input."""
+        outputs = self.runner([window.picture.rgb(window.rect, window.size) for window in windows])
         return [
-            Face((corners[i].reshape(2, 2) * zoom + origin).ravel(), landmarks[i] * zoom + origin, float(scores[i]))
-            for i in suppress(corners, scores)
-            if not window.coarse or corners[i, 2] - corners[i, 0] >= SMALLEST_PX * 1.5
+            self._suppressed([output[row] for output in outputs], windows[0].size[0]) for row in range(len(windows))
         ]
+
+    def _suppressed(self, outputs: Sequence[Floats], width: int) -> Candidates:
+        scores, corners, landmarks = self._decode(outputs, width, self.faint)
+        kept = suppress(corners, scores)
+        return scores[kept], corners[kept], landmarks[kept]
+
+
+def _faces(candidates: Candidates, window: Window) -> list[Face]:
+    rect = np.array(window.rect, np.float32)
+    origin, zoom = rect[:2], (rect[2:] - rect[:2]) / np.array(window.size, np.float32)
+    return [
+        Face((corners.reshape(2, 2) * zoom + origin).ravel(), landmarks * zoom + origin, float(score))
+        for score, corners, landmarks in zip(*candidates, strict=True)
+        if not window.coarse or corners[2] - corners[0] >= SMALLEST_PX * 1.5
+    ]
 
 
 def working_scale(size: tuple[int, int], min_face_px: int) -> float:

@@ -23,10 +23,13 @@ class FoundFaces:
 
 
 class FaceModels:
+    on_gpu = False
+    _detector_type = Detector
+
     def __init__(self, pack: Pack, backend: Backend = Backend.AUTO, threads: tuple[int, int] = (0, 0)) -> None:
         """`threads` are the detector's and the recogniser's."""
         self.pack = pack
-        self.detector = Detector(open_runner(pack.detector, backend, threads[0]), pack.detector.spec)
+        self.detector = self._detector_type(open_runner(pack.detector, backend, threads[0]), pack.detector.spec)
         self.recogniser = open_runner(pack.recogniser, backend, threads[1])
 
     def find(self, picture: Picture, min_face_px: int = MIN_FACE_PX) -> FoundFaces:
@@ -43,6 +46,18 @@ class FaceModels:
             return None
         face = min(faces, key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - picture.size)))
         return face, align(picture, face.landmarks)
+
+    def resident(self, picture: Picture) -> Picture:
+        """The picture where these models read it fastest."""
+        return picture
+
+    def chips(self, faces: Sequence[tuple[Picture, Face]]) -> list[Pixels]:
+        return [align(picture, face.landmarks) for picture, face in faces]
+
+    def recognise(self, faces: Sequence[tuple[Picture, Face]]) -> tuple[list[Pixels], Floats]:
+        """The faces' chips and embeddings."""
+        chips = self.chips(faces)
+        return chips, self.embed(chips)
 
     def embed(self, chips: Sequence[Pixels]) -> Floats:
         """Unit vectors, (chips, dimensions)."""
@@ -61,3 +76,11 @@ class FaceModels:
     def __exit__(self, *_: object) -> None:
         self.detector.runner.close()
         self.recogniser.close()
+
+
+def load_models(pack: Pack, backend: Backend, threads: tuple[int, int] = (0, 0)) -> FaceModels:
+    if backend != Backend.TENSORRT:
+        return FaceModels(pack, backend, threads)
+    from stillyou.faces.gpu.models import GpuModels
+
+    return GpuModels(pack, backend)

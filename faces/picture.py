@@ -47,8 +47,18 @@ class RgbPicture(Picture):
         return resize(self.pixels[y1:y2, x1:x2], size)
 
 
+class FramePicture(Picture):
+    """A video frame, wherever its pixels are."""
+
+    bt709: bool
+    full_range: bool
+
+    @abstractmethod
+    def on_host(self) -> "YuvPicture": ...
+
+
 @dataclass(frozen=True)
-class YuvPicture(Picture):
+class YuvPicture(FramePicture):
     """A video frame as decoders give it: chroma at half the width and height."""
 
     y: Pixels
@@ -61,11 +71,14 @@ class YuvPicture(Picture):
     def size(self) -> tuple[int, int]:
         return self.y.shape[1], self.y.shape[0]
 
+    def on_host(self) -> "YuvPicture":
+        return self
+
     def _inside(self, rect: Rect, size: tuple[int, int]) -> Pixels:
         x1, y1, x2, y2 = rect
         chroma = np.s_[y1 // 2 : (y2 + 1) // 2, x1 // 2 : (x2 + 1) // 2]
         planes = [resize(plane, size) for plane in (self.y[y1:y2, x1:x2], self.u[chroma], self.v[chroma])]
-        return cv2.transform(cv2.merge(planes), _YUV_TO_RGB[self.bt709, self.full_range])
+        return cv2.transform(cv2.merge(planes), YUV_TO_RGB[self.bt709, self.full_range])
 
 
 def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
@@ -90,4 +103,4 @@ def _yuv_to_rgb(bt709: bool, full_range: bool) -> Pixels:
     return np.c_[matrix, -matrix @ [0 if full_range else 16, 128, 128]].astype(np.float32)
 
 
-_YUV_TO_RGB = {(bt709, full): _yuv_to_rgb(bt709, full) for bt709 in (False, True) for full in (False, True)}
+YUV_TO_RGB = {(bt709, full): _yuv_to_rgb(bt709, full) for bt709 in (False, True) for full in (False, True)}

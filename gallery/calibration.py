@@ -48,6 +48,10 @@ class Calibration:
         variances = ((embeddings @ self.covariances[cohort]) * embeddings).sum(-1)
         return np.array([embeddings @ self.means[cohort], np.sqrt(variances.clip(1e-12))])
 
+    def against_all(self, embedding: Floats) -> Floats:
+        """The same for one embedding and every cohort, (2, cohorts)."""
+        return np.array([self.means @ embedding, np.sqrt((self.covariances @ embedding @ embedding).clip(1e-12))])
+
     def strengths(self, first: Floats, second: Floats) -> Floats:
         """Of every pair, (first, second)."""
         cosines = first @ second.T
@@ -127,8 +131,7 @@ class Templates:
         if cohort not in self._against:
             self._against[cohort] = calibration.against(cohort, self.embeddings)
         means, spreads = self._against[cohort]
-        own_means = calibration.means @ embedding
-        own_spreads = np.sqrt((calibration.covariances @ embedding @ embedding).clip(1e-12))
+        own_means, own_spreads = calibration.against_all(embedding)
         cosines = self.embeddings @ embedding
         back = (cosines - own_means[self._cohorts]) / own_spreads[self._cohorts]
         return calibration.combined(cosines, (cosines - means) / spreads, back)

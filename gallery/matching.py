@@ -16,6 +16,7 @@ FALSE_ALERT_RATE = 0.001
 # Templates share the rate equally, but never among fewer than this. A photo taken by the site's own camera is more
 # like everyone there than calibration expects, and a small gallery would have no margin for that.
 MIN_SHARES = 50
+LARGE = 20_000  # templates; fewer take a CPU about a millisecond, which is not worth a CUDA context
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,11 @@ def threshold(calibration: Calibration, rate: float, templates: int) -> float:
 
 
 class Matcher:
-    def __init__(self, calibration: Calibration, rate: float = FALSE_ALERT_RATE) -> None:
+    def __init__(
+        self, calibration: Calibration, rate: float = FALSE_ALERT_RATE, kind: type[Templates] = Templates
+    ) -> None:
         self._calibration, self._rate = calibration, rate
-        self._templates = Templates(calibration)
+        self._templates = kind(calibration)
         self.cases: list[str] = []  # of each template
         self._photos: list[int] = []
         self._of_case: dict[str, list[int]] = defaultdict(list)
@@ -48,14 +51,19 @@ class Matcher:
 
     @classmethod
     def of_gallery(
-        cls, gallery: Gallery, weights: str, calibration: Calibration, rate: float = FALSE_ALERT_RATE
+        cls, gallery: Gallery, weights: str, calibration: Calibration, rate: float = FALSE_ALERT_RATE, gpu: bool = False
     ) -> Self:
         rows = gallery.execute(
             "SELECT ref, photo_id, embedding FROM templates JOIN photos ON photos.id = photo_id "
             "JOIN cases ON cases.id = case_id WHERE weights = ? AND expires >= ? ORDER BY templates.id",
             *(weights, dates.today().isoformat()),
         ).fetchall()
-        matcher = cls(calibration, rate)
+        kind = Templates
+        if gpu and len(rows) >= LARGE:
+            from stillyou.gallery.gpu_search import GpuTemplates
+
+            kind = GpuTemplates
+        matcher = cls(calibration, rate, kind)
         if rows:
             embeddings = np.frombuffer(b"".join(row[2] for row in rows), "<f4").reshape(len(rows), -1)
             matcher.add([(row[0], row[1]) for row in rows], embeddings)

@@ -8,7 +8,6 @@ import numpy as np
 
 from stillyou.arrays import Box, Floats
 from stillyou.faces import boxes
-from stillyou.faces.align import align
 from stillyou.faces.detect import Face, Window, merged, working_scale
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture, Rect
@@ -50,6 +49,7 @@ class Analyser:
 
     def step(self, batch: Sequence[tuple[Frame, Picture]]) -> list[Analysed]:
         """A batch holds at most one frame of each source."""
+        batch = [(frame, self._models.resident(picture)) for frame, picture in batch]
         regions = [self._regions(frame) for frame, _ in batch]
         windows = [self._windows(*item, rects) for item, rects in zip(batch, regions, strict=True)]
         detections = iter(self._models.detector.detect([window for group in windows for window in group]))
@@ -67,7 +67,7 @@ class Analyser:
 
     def _regions(self, frame: Frame) -> list[Rect]:
         whole = (0, 0, *frame.size)
-        if frame.regions is None:
+        if frame.regions is None or self._models.on_gpu:  # there, frames of one shape share a batch and a graph
             return [whole]
         moved = [(x1 - MARGIN_PX, y1 - MARGIN_PX, x2 + MARGIN_PX, y2 + MARGIN_PX) for x1, y1, x2, y2 in frame.regions]
         tracks = self._scenes[frame.source].tracker.tracks.values()
@@ -100,21 +100,21 @@ class Analyser:
         everyone += [(track.id, _box(track.expected(frame.time_s))) for track in scene.tracker.tracks.values()]
         result = Analysed(frame, [], list(found), ended, everyone)
 
+        clear = {n: f for n, f in found.items() if f.score >= self._models.detector.sure and f.width >= MIN_MATCHED_PX}
+        chips = self._models.chips([(picture, face) for face in clear.values()])
         wanted = []
-        for track, face in found.items():
-            if face.score >= self._models.detector.sure and face.width >= MIN_MATCHED_PX:
-                chip = align(picture, face.landmarks)
-                worth, look = quality(face, chip), thumbnail(chip)
-                if self._every_face or scene.pickers[track].wants(frame.time_s, worth, look):
-                    wanted.append(_Wanted(result, picture, track, face, worth, look))
+        for (track, face), chip in zip(clear.items(), chips, strict=True):
+            worth, look = quality(face, chip), thumbnail(chip)
+            if self._every_face or scene.pickers[track].wants(frame.time_s, worth, look):
+                wanted.append(_Wanted(result, picture, track, face, worth, look))
         return result, wanted
 
     def _embed(self, wanted: list[_Wanted]) -> None:
         if not wanted:
             return
         faces = self._models.detector.refine([(view.picture, view.face) for view in wanted])
-        chips = [align(view.picture, face.landmarks) for view, face in zip(wanted, faces, strict=True)]
-        for view, face, chip, embedding in zip(wanted, faces, chips, self._models.embed(chips), strict=True):
+        chips, embeddings = self._models.recognise([(v.picture, face) for v, face in zip(wanted, faces, strict=True)])
+        for view, face, chip, embedding in zip(wanted, faces, chips, embeddings, strict=True):
             frame = view.result.frame
             self._scenes[frame.source].pickers[view.track].took(frame.time_s, view.quality, view.look, embedding)
             view.result.views.append(View(view.track, _box(face.box), quality(face, chip), embedding.tobytes()))

@@ -3,45 +3,19 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import dropwhile
 
 from stillyou.errors import InputError
 from stillyou.faces.picture import YuvPicture
 from stillyou.stream import recordings
 from stillyou.stream.cameras import Camera, CameraError
-from stillyou.stream.decoding import Decoded, Encoded, Needs
-from stillyou.stream.messages import CameraUp, Counts, Frame, Message, Source, Stopped
-from stillyou.stream.motion import PASS_EVERY_S, Cadence, MotionGate
+from stillyou.stream.decoding import Decoded, Needs
+from stillyou.stream.messages import CameraUp, Counts, Frame, Message, Packets, Source, Stopped
+from stillyou.stream.parcels import parcels
 from stillyou.stream.ring import Ring
 
 RETRY_S = (0.25, 4.0)  # the first wait, and the longest
 RETRY_REFUSED_S = 60.0  # cameras lock an account that keeps failing
-
-
-class Looks:
-    """Picks a source's frames that are worth analysing."""
-
-    def __init__(self, number: int, every_frame: bool = False) -> None:
-        self._number, self._every_frame = number, every_frame
-        self._cadence, self._gate = Cadence(), MotionGate()
-        self._passed_s = 0.0
-
-    def at(self, item: Decoded) -> tuple[Frame, YuvPicture] | None:
-        assert not isinstance(item.content, Encoded)
-        if not (self._every_frame or self._cadence.takes(item.time_s)):
-            return None
-        picture = item.content()
-        regions = self._gate.look(picture.y, item.time_s)
-        if self._every_frame and regions is not None:
-            regions = [(0, 0, *picture.size)]
-        if regions == [] and item.time_s < self._passed_s + PASS_EVERY_S:
-            return None
-        self._passed_s = item.time_s
-        facts = item.time_s, item.clock, item.share_read, regions
-        return Frame(self._number, *facts, picture.size, picture.bt709, picture.full_range), picture
-
-
-def frames_to_analyse(number: int, decoded: Iterable[Decoded]) -> Iterator[tuple[Frame, YuvPicture]]:
-    return filter(None, map(Looks(number).at, decoded))
 
 
 class Lane:
@@ -56,12 +30,12 @@ class Lane:
         """Waits for free slots, so that nothing is lost."""
         error = None
         try:
-            for frame, picture in self._parcels(number, recordings.read(source, location, recorded, self._needs)):
+            for parcel, picture in self._parcels(number, recordings.read(source, location, recorded, self._needs)):
                 while (slot := self._ring.put(self._index, picture, ahead=True)) is None:
                     if self._stop.wait(0.005):
                         return
-                frame.slot = slot
-                self._send(frame)
+                parcel.slot = slot
+                self._send(parcel)
         except InputError as problem:
             error = str(problem) if str(problem).startswith(source.label) else f"{source.label}: {problem}."
         if not self._stop.is_set():
@@ -73,19 +47,27 @@ class Lane:
         wait_s = RETRY_S[0]
         while not self._stop.is_set():
             try:
-                for count, (frame, picture) in enumerate(self._parcels(number, camera.read())):
+                broken = False
+                for count, (parcel, picture) in enumerate(self._parcels(number, camera.read())):
                     if count == 0:
                         wait_s = RETRY_S[0]
-                        self._send(CameraUp(number, frame.size))
-                    frame.slot = self._ring.put(self._index, picture)
-                    self._send(Counts(number, dropped=1) if frame.slot is None else frame)
+                        self._send(CameraUp(number, parcel.size))
+                    frames = len(parcel.packets) if isinstance(parcel, Packets) else 1
+                    if broken and isinstance(parcel, Packets):  # after a lost packet, only a keyframe can be decoded
+                        parcel.packets = list(dropwhile(lambda packet: not packet.key, parcel.packets))
+                    if isinstance(parcel, Frame) and broken:  # what moved in the lost frame is not known
+                        parcel.regions = None
+                    if isinstance(parcel, Frame) or parcel.packets:
+                        parcel.slot = self._ring.put(self._index, picture)
+                    broken = parcel.slot is None
+                    self._send(Counts(number, dropped=frames) if broken else parcel)
             except InputError as error:
                 self._send(Stopped(number, f"{source.name or source.label}: {error}."))
                 self._stop.wait(RETRY_REFUSED_S if isinstance(error, CameraError) and error.refused else wait_s)
                 wait_s = min(wait_s * 2, RETRY_S[1])
 
-    def _parcels(self, number: int, decoded: Iterable[Decoded]) -> Iterator[tuple[Frame, YuvPicture]]:
-        return filter(None, map(Looks(number, self._needs.every_frame).at, self._counted(number, decoded)))
+    def _parcels(self, number: int, decoded: Iterable[Decoded]) -> Iterator[tuple[Frame | Packets, YuvPicture | None]]:
+        return parcels(number, self._counted(number, decoded), self._needs.every_frame)
 
     def _counted(self, number: int, decoded: Iterable[Decoded]) -> Iterator[Decoded]:
         """The frames, until told to stop. Their number is reported once a second."""

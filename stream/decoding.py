@@ -29,6 +29,7 @@ LOOKS = Needs()
 
 class Encoded(NamedTuple):
     codec: str
+    size: tuple[int, int]  # of the first frame
     data: bytes  # one frame in Annex B form; a keyframe starts with its parameter sets
     key: bool
 
@@ -105,9 +106,13 @@ class Decoder:
         ]
 
     def _pass_on(self, annex_b: BitStreamFilterContext, packet: av.Packet[av.VideoStream]) -> list[Piece]:
+        context = self._stream.codec_context
         stamp_s, corrupt, key = _stamp_s(packet), packet.is_corrupt, packet.is_keyframe  # filtering empties the packet
         filtered = annex_b.filter(packet) if packet.size else []
-        return [Piece(stamp_s, corrupt, Encoded(self._codec, bytes(each), key)) for each in filtered]
+        return [
+            Piece(stamp_s, corrupt, Encoded(self._codec, (context.width, context.height), bytes(each), key))
+            for each in filtered
+        ]
 
 
 def _stamp_s(item: av.VideoFrame | av.Packet[av.VideoStream]) -> float | None:

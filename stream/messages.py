@@ -1,6 +1,6 @@
 """Everything that crosses a socket or a pipe.
 
-    decode --Frame--> analyse --Analysed--> record --Alert, Completed, NearMiss, Progress--> supervisor
+    decode --Frame, Packets--> analyse --Analysed--> record --Alert, Completed, NearMiss, Progress--> supervisor
 
 A `Notice` passes down the same chain, so it arrives after everything that came before it.
 """
@@ -33,6 +33,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     false_alert_rate: float = FALSE_ALERT_RATE
     min_face_px: int = 32
     every_frame: bool = False
+    packets: bool = False  # the analyse stage decodes: on NVDEC, for TensorRT
     top: int = 0
     recorded: float | None = None  # when each file began, as a Unix time
 
@@ -63,6 +64,24 @@ class Frame(Message):
     bt709: bool
     full_range: bool
     slot: int | None = None  # where the pixels are in the ring
+
+
+class Packet(msgspec.Struct, array_like=True):
+    data: bytes
+    time_s: float
+    key: bool
+
+
+class Packets(Message):
+    """About one look's worth of a stream, not yet decoded."""
+
+    source: int
+    codec: str
+    size: tuple[int, int]  # of the stream's first frame
+    clock_at_zero: float | None
+    share_read: float
+    packets: list[Packet]
+    slot: int | None = None  # holds no pixels: it only counts against the source's share of the ring
 
 
 class View(Message):
@@ -110,6 +129,12 @@ class Counts(Notice):
     dropped: int = 0
 
 
+class Note(Notice):
+    """Something that the user should know, though nothing is lost."""
+
+    text: str
+
+
 class Failed(Notice):
     """A worker cannot go on, and starting it again would not help."""
 
@@ -150,5 +175,5 @@ class Restarted(Message):
     cause: str
 
 
-AnyNotice = Ready | CameraUp | Stopped | Counts | Failed | Done
-AnyMessage = Frame | Analysed | AnyNotice | Progress | Alert | Completed | NearMiss
+AnyNotice = Ready | CameraUp | Stopped | Counts | Note | Failed | Done
+AnyMessage = Frame | Packets | Analysed | AnyNotice | Progress | Alert | Completed | NearMiss

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from stillyou.arrays import Floats
+from stillyou.engines.backends import Backend
 from stillyou.faces.picture import Picture
 from stillyou.gallery import sightings
 from stillyou.gallery.calibration import Calibration
@@ -67,7 +68,8 @@ class Recorder:
         settings: Settings,
     ) -> None:
         self._gallery, self._sources, self._calibration = gallery, sources, calibration
-        self._load = partial(Matcher.of_gallery, gallery, weights, calibration, settings.false_alert_rate)
+        gpu = settings.backend == Backend.TENSORRT
+        self._load = partial(Matcher.of_gallery, gallery, weights, calibration, settings.false_alert_rate, gpu)
         self._revision, self._checked = revision(gallery), time.monotonic()
         self._matcher = self._load()
         self._near_misses = NearMisses(settings.top) if settings.top else None

@@ -31,7 +31,7 @@ def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> N
     from stillyou.stream.decode import Lane
     from stillyou.stream.decoding import Needs
 
-    needs = Needs(job.settings.every_frame)
+    needs = Needs(job.settings.every_frame, job.settings.packets)
     messages: queue.SimpleQueue[Message] = queue.SimpleQueue()  # a socket belongs to one thread
     waiting = iter(job.sources.items())
 
@@ -61,21 +61,27 @@ def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> N
 
 def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
     from stillyou.engines.packs import open_pack
-    from stillyou.faces.models import FaceModels
+    from stillyou.faces.models import load_models
     from stillyou.machine import cores
     from stillyou.stream.analyse import Analyser
     from stillyou.stream.inbox import Inbox
+    from stillyou.stream.intake import Intake
 
     # Detection runs all the time, beside decoding. Faces come in bursts, during which decoding waits anyway.
     threads = cores() if job.settings.every_frame else max(1, cores() // 2), cores()
-    models = FaceModels(open_pack(job.settings.pack), job.settings.backend, threads)
+    models = load_models(open_pack(job.settings.pack), job.settings.backend, threads)
     analyser = Analyser(models, job.sources, job.settings.min_face_px, job.settings.every_frame)
     outbox.send(Ready(models.describe()))
-    inbox = Inbox(job.sources)
+    hardware = None
+    if job.settings.packets and models.on_gpu:
+        from stillyou.stream.nvdec import NvDecoder
+
+        hardware = NvDecoder
+    inbox, intake = Inbox(job.sources), Intake(ring, job.sources, hardware, job.settings.every_frame)
     while True:
-        inbox.messages += socket.receive(0 if inbox.messages else None)
+        inbox.messages += intake.unpacked(socket.receive(0 if inbox.messages else None))
         for frame in inbox.drop_stale():
-            ring.free(frame)
+            intake.release(frame)
             outbox.send(Counts(frame.source, dropped=1))
         notices, frames = inbox.take()
         for notice in notices:
@@ -84,9 +90,8 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
             if isinstance(notice, Stopped):
                 analyser.forget(notice.source)
             outbox.send(notice)
-        for result in analyser.step([(frame, ring.picture(frame)) for frame in frames]):
-            if not result.views:
-                ring.free(result.frame)
+        for result in analyser.step([(frame, intake.picture(frame)) for frame in frames]):
+            (intake.hand_on if result.views else intake.release)(result.frame)
             outbox.send(result)
 
 

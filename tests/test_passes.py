@@ -10,9 +10,9 @@ from stillyou.faces.align import align
 from stillyou.faces.picture import RgbPicture, YuvPicture
 from stillyou.gallery import cases, sightings
 from stillyou.stream.analyse import Analyser
-from stillyou.stream.decode import frames_to_analyse
 from stillyou.stream.decoding import Decoded
 from stillyou.stream.messages import Alert, Completed, Settings, Source
+from stillyou.stream.parcels import frames_to_analyse
 from stillyou.stream.record import Recorder
 from stillyou.tools.benchmarks import footage
 from stillyou.tools.benchmarks.footage import Walk

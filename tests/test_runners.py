@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tiny_networks
 
-from stillyou.engines.backends import agrees, open_runner
+from stillyou.engines.agreement import disagreement
+from stillyou.engines.backends import open_runner
 from stillyou.engines.packs import open_pack
 
 pytestmark = pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
@@ -37,7 +38,7 @@ def test_a_batch_equals_one_by_one(model, backend):
 
 def test_outputs_agree_with_the_reference(model, backend):
     with open_runner(model, backend) as run:
-        assert agrees(model, run)
+        assert disagreement(model, run) is None
 
 
 def test_the_buffer_is_reused_and_results_are_the_callers(model, backend):

@@ -11,7 +11,7 @@ import typer
 from stillyou.engines.backends import Backend
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, DataFolder, Home, Json, PackName
-from stillyou.tools.startup import any_calibration, any_pack
+from stillyou.tools.startup import any_calibration, any_pack, ready_backend
 
 
 class Part(StrEnum):
@@ -42,7 +42,15 @@ def bench(
 
     chosen = any_pack(home, pack)
     with tempfile.TemporaryDirectory(prefix="stillyou-") as scratch:
-        run = Bench(chosen, any_calibration(home, chosen), backend, data, Path(scratch), work or Path(scratch), seconds)
+        run = Bench(
+            chosen,
+            any_calibration(home, chosen),
+            ready_backend(chosen, backend),
+            data,
+            Path(scratch),
+            work or Path(scratch),
+            seconds,
+        )
         measures: dict[Part, Callable[[], Iterator[Result]]] = {
             Part.SEARCH: run.search,
             Part.SCRIPT: run.usual_script,

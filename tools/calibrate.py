@@ -20,11 +20,11 @@ from stillyou.gallery.database import Gallery
 from stillyou.gallery.strangers import Stranger
 from stillyou.stream import recordings
 from stillyou.stream.analyse import Analyser
-from stillyou.stream.decode import frames_to_analyse
 from stillyou.stream.messages import Source
+from stillyou.stream.parcels import frames_to_analyse
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
-from stillyou.tools.startup import any_pack
+from stillyou.tools.startup import any_pack, ready_models
 
 
 def calibrate(
@@ -49,7 +49,7 @@ def calibrate(
     calibration = None
     errors: list[str] = []
     if folder is not None:
-        with FaceModels(chosen, backend) as models:
+        with ready_models(chosen, backend) as models:
             people, errors = _gather(models, folder)
         try:
             calibration = fitting.fit(people, chosen.weights, None if out else binding.pack_calibration(chosen))

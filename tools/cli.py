@@ -9,7 +9,19 @@ import typer
 
 from stillyou.errors import StillyouError
 from stillyou.stream import urls
-from stillyou.tools import bench, calibrate, cases, doctor, enroll, evaluate, inspect_faces, output, search, watch
+from stillyou.tools import (
+    bench,
+    build,
+    calibrate,
+    cases,
+    doctor,
+    enroll,
+    evaluate,
+    inspect_faces,
+    output,
+    search,
+    watch,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(enroll.enroll)
@@ -18,6 +30,7 @@ app.command()(watch.watch)
 app.add_typer(cases.app, name="cases")
 app.command()(inspect_faces.inspect)
 app.command()(calibrate.calibrate)
+app.command()(build.build)
 app.command()(evaluate.evaluate)
 app.command()(bench.bench)
 app.command()(doctor.doctor)

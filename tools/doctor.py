@@ -12,7 +12,8 @@ import av
 import psutil
 import typer
 
-from stillyou.engines.backends import Backend, agrees, open_runner
+from stillyou.engines.backends import Backend, open_runner
+from stillyou.engines.gpu import toolkit
 from stillyou.engines.packs import Pack
 from stillyou.errors import StillyouError
 from stillyou.gallery import cases
@@ -21,7 +22,7 @@ from stillyou.machine import cores
 from stillyou.text import counted, printable
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
-from stillyou.tools.startup import any_calibration, any_pack
+from stillyou.tools.startup import any_calibration, any_pack, ready_backend
 
 MIN_FREE_BYTES = 500_000_000
 
@@ -34,14 +35,15 @@ def doctor(
 
     def check(name: str, probe: Callable[[], str]) -> None:
         try:
-            ok, detail = True, probe()
+            mark, detail = "ok", probe()
         except (StillyouError, OSError, sqlite3.Error) as error:
-            ok, detail = False, str(error)
-            failures.append(name)
+            optional = isinstance(error, toolkit.Missing) and (backend != Backend.TENSORRT or name == "nvdec")
+            mark, detail = "none" if optional else "FAIL", str(error)
+            failures.extend([name] * (not optional))
         if json:
-            output.json_line({"check": name, "ok": ok, "detail": printable(detail)})
+            output.json_line({"check": name, "ok": mark != "FAIL", "found": mark == "ok", "detail": printable(detail)})
         else:
-            output.result(f"{'ok  ' if ok else 'FAIL'} {name:<12} {detail}", "" if ok else "red")
+            output.result(f"{mark:<4} {name:<12} {detail}", {"ok": "", "none": "dim", "FAIL": "red"}[mark])
 
     packs: list[Pack] = []
 
@@ -52,6 +54,10 @@ def doctor(
     check("stillyou", lambda: f"{version('stillyou')} on Python {platform.python_version()}, {platform.platform()}")
     check("machine", _machine)
     check("video", _video)
+    check("driver", lambda: f"{toolkit.driver_version()}, on {toolkit.gpu().name}")
+    check("cuda", lambda: "{} for compute capability {}.{}".format(toolkit.gpu().cuda, *toolkit.gpu().capability))
+    check("tensorrt", lambda: f"{toolkit.tensorrt().__name__} {toolkit.tensorrt().__version__}")
+    check("nvdec", lambda: toolkit.nvdec() and f"PyNvVideoCodec {version('PyNvVideoCodec')}: h264, hevc")
     check("disk", partial(_disk, home))
     check("gallery", partial(_gallery, home))
     check("pack", load_pack)
@@ -96,10 +102,12 @@ def _gallery(home: Path) -> str:
 
 
 def _engines(pack: Pack, backend: Backend) -> str:
-    found = []
-    for role, model in (("detector", pack.detector), ("recogniser", pack.recogniser)):
+    from stillyou.engines.agreement import disagreement
+
+    found, backend = [], ready_backend(pack, backend)
+    for role, model in pack.models.items():
         with open_runner(model, backend) as runner:
             found.append(f"{role} on {runner.backend} in {runner.precision}")
-            if not agrees(model, runner):
-                raise StillyouError(f"the {found[-1]} differs from the reference. Use --backend onnxruntime.")
+            if objection := disagreement(model, runner):
+                raise StillyouError(f"the {found[-1]} is wrong: {objection}. Use --backend onnxruntime.")
     return f"{', '.join(found)}; both agree with the reference"

@@ -10,7 +10,6 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.errors import InputError, UsageError
-from stillyou.faces.models import FaceModels
 from stillyou.gallery import cases, dates
 from stillyou.gallery.cases import Details
 from stillyou.gallery.database import Gallery
@@ -19,7 +18,7 @@ from stillyou.gallery.roster import Roster
 from stillyou.text import counted
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
-from stillyou.tools.startup import ready_pack
+from stillyou.tools.startup import ready_models, ready_pack
 
 
 def enroll(
@@ -81,7 +80,7 @@ def enroll(
 
 @contextmanager
 def _enroller(home: Path, pack: str | None, backend: Backend) -> Iterator[Enroller]:
-    with Gallery(home) as gallery, FaceModels(ready_pack(gallery, pack, backend), backend) as models:
+    with Gallery(home) as gallery, ready_models(ready_pack(gallery, pack, backend), backend) as models:
         yield Enroller(gallery, models)
 
 

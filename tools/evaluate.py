@@ -12,7 +12,7 @@ from stillyou.faces.models import FaceModels
 from stillyou.gallery.matching import FALSE_ALERT_RATE
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, DataFolder, FalseAlertRate, Home, Json, PackName
-from stillyou.tools.startup import any_calibration, any_pack
+from stillyou.tools.startup import any_calibration, any_pack, ready_models
 
 if TYPE_CHECKING:
     from stillyou.trainer.evaluation import Figure
@@ -40,7 +40,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Measure recognition and false alerts on the test sets."""
-    with FaceModels(any_pack(home, pack), backend) as models:
+    with ready_models(any_pack(home, pack), backend) as models:
         output.say(f"Evaluating the {models.describe()}.")
         for protocol in protocols or Protocol:
             figures = list(_figures(protocol, models, data, home, false_alert_rate or FALSE_ALERT_RATE, limit))

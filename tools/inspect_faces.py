@@ -9,13 +9,13 @@ from stillyou.engines.backends import Backend
 from stillyou.errors import InputError
 from stillyou.faces import boxes, photos
 from stillyou.faces.align import align
-from stillyou.faces.models import MIN_FACE_PX, FaceModels
+from stillyou.faces.models import MIN_FACE_PX
 from stillyou.faces.picture import RgbPicture
 from stillyou.faces.quality import sharpness
 from stillyou.text import printable
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName
-from stillyou.tools.startup import any_pack
+from stillyou.tools.startup import any_pack, ready_models
 
 
 def inspect(
@@ -28,7 +28,7 @@ def inspect(
 ) -> None:
     """List the faces in pictures. Nothing is stored."""
     failed, rows = False, []
-    with FaceModels(any_pack(home, pack), backend) as models:
+    with ready_models(any_pack(home, pack), backend) as models:
         for image in images:
             try:
                 picture = RgbPicture(photos.read_photo(Path(image), image))

@@ -13,7 +13,7 @@ from stillyou.files import write_whole
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.stream import recordings
-from stillyou.stream.messages import Completed, NearMiss, Progress, Ready, Restarted, Stopped
+from stillyou.stream.messages import Completed, NearMiss, Note, Progress, Ready, Restarted, Stopped
 from stillyou.stream.supervisor import Pipeline
 from stillyou.text import counted
 from stillyou.tools import output, report
@@ -94,7 +94,8 @@ def search(
 
     output.say(
         f"{counted(len(findings.sightings), 'sighting')}. Searched {len(findings.searched):,} of "
-        f"{counted(len(media.sources) + len(media.errors), 'file')} in full, for {counted(cases, 'case')}."
+        f"{counted(len(media.sources) + len(media.errors), 'file')} in full, for {counted(cases, 'case')}"
+        + (f", with the {findings.engines}." if findings.engines else ".")
         + (f" Passed over {counted(media.passed_over, 'other file')}." if media.passed_over else "")
         + (f" Report: {report_file}" if report_file else "")
     )
@@ -137,6 +138,8 @@ def _follow(pipeline: Pipeline, findings: Findings, json: bool) -> None:
                             problem(event.error)
                         else:
                             findings.searched.add(event.source)
+                    case Note():
+                        output.notice(event.text)
                     case Restarted():
                         output.notice(f"{event.cause}. The unfinished files are begun again.")
         except StillyouError as error:  # what was found so far is still shown

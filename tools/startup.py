@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stillyou.engines.backends import Backend, require
+from stillyou.engines.backends import Backend
+from stillyou.engines.gpu import toolkit
 from stillyou.engines.manifest import OPENCV
 from stillyou.engines.packs import Pack, open_pack
-from stillyou.errors import UsageError
-from stillyou.faces.models import FaceModels
+from stillyou.errors import StillyouError, UsageError
+from stillyou.faces.models import FaceModels, load_models
 from stillyou.gallery import binding, cases
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import FILE, Gallery
@@ -36,9 +37,36 @@ def any_calibration(home: Path, pack: Pack) -> Calibration:
         return binding.calibration_of(gallery, pack)
 
 
+def ready_backend(pack: Pack, asked: Backend, *, afresh: bool = False) -> Backend:
+    """Settle `auto`, and build the engines that are missing. With `afresh`, refused ones get another try."""
+    if asked == Backend.AUTO and not toolkit.has_tensorrt():
+        return Backend.OPENVINO
+    if asked not in (Backend.AUTO, Backend.TENSORRT):
+        return asked
+    try:
+        toolkit.require()
+        from stillyou.engines.gpu import cache
+
+        engines = cache.of_this_gpu()
+        for model in output.tracked(list(pack.models.values()), "Preparing the engines"):
+            if afresh:
+                engines.forget_refusals(model)
+            engines.get(model, output.say)
+    except StillyouError as error:
+        if asked == Backend.TENSORRT:
+            raise type(error)(f"--backend tensorrt: {error}") from None
+        if not isinstance(error, toolkit.Missing) or toolkit.has_gpu():
+            output.notice(f"using OpenVINO on the CPU, since {error}")
+        return Backend.OPENVINO
+    return Backend.TENSORRT
+
+
+def ready_models(pack: Pack, backend: Backend) -> FaceModels:
+    return load_models(pack, ready_backend(pack, backend))
+
+
 def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
     """The gallery's pack. If its weights have changed, the templates are made again first."""
-    require(backend)
     pack = binding.pack_for(gallery, asked)
     binding.claim(gallery, pack)
     if binding.stale_photos(gallery, pack):
@@ -48,7 +76,7 @@ def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
 
 
 def reindex(gallery: Gallery, pack: Pack, backend: Backend) -> int:
-    with FaceModels(pack, backend) as models:
+    with ready_models(pack, backend) as models:
         return binding.reindex(gallery, models, lambda photos: output.tracked(photos, "Reindexing"))
 
 
@@ -57,7 +85,18 @@ def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **cho
     pack = ready_pack(gallery, asked, backend)
     binding.calibration_of(gallery, pack)
     given = {key: value for key, value in chosen.items() if value is not None}
-    return Settings(home=str(gallery.home.resolve()), pack=pack.location, backend=backend, **given)
+    backend = ready_backend(pack, backend)
+    packets = backend == Backend.TENSORRT and _has_nvdec()
+    return Settings(home=str(gallery.home.resolve()), pack=pack.location, backend=backend, packets=packets, **given)
+
+
+def _has_nvdec() -> bool:
+    try:
+        toolkit.nvdec()
+    except toolkit.Missing as error:
+        output.notice(f"decoding on the CPU, since {error}")
+        return False
+    return True
 
 
 def announce_cases(gallery: Gallery, *, needed: bool) -> int:

@@ -10,7 +10,7 @@ from stillyou.errors import UsageError
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.sightings import Sighting
-from stillyou.stream.messages import Alert, CameraUp, Counts, Ready, Restarted, Stopped
+from stillyou.stream.messages import Alert, CameraUp, Counts, Note, Ready, Restarted, Stopped
 from stillyou.stream.site import CameraConfig, Site, read_site
 from stillyou.text import counted, one_in, plain_time
 from stillyou.tools import output
@@ -72,6 +72,8 @@ def watch(
                     case Counts():
                         decoded[event.source] += event.decoded
                         dropped[event.source] += event.dropped
+                    case Note():
+                        output.notice(event.text)
                     case Restarted():
                         output.notice(f"{event.cause}. Starting again.")
                 if day != dates.today():

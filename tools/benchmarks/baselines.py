@@ -11,9 +11,8 @@ import numpy as np
 import onnxruntime
 
 from stillyou.arrays import Floats, Pixels, unit
-from stillyou.engines import graph
+from stillyou.engines import graph, heads
 from stillyou.engines.packs import Pack
-from stillyou.faces import heads
 from stillyou.faces.align import CHIP_PX, similarity
 from stillyou.faces.detect import suppress, working_scale
 from stillyou.gallery.calibration import Calibration

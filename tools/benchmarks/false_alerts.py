@@ -27,7 +27,7 @@ from stillyou.trainer.evaluation import Figure, Tracked
 GALLERY_SIZES = (1, 100, 800)
 TRACK_VIEWS = 30
 _SOURCES = {0: Source("staged", "video")}
-_NO_EVIDENCE = RgbPicture(np.zeros((2, 2, 3), np.uint8))
+_NO_EVIDENCE = RgbPicture(np.zeros((256, 256, 3), np.uint8))
 
 
 @dataclass

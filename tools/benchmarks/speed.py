@@ -16,7 +16,7 @@ from stillyou.arrays import unit
 from stillyou.engines.backends import Backend
 from stillyou.engines.packs import Pack
 from stillyou.errors import StillyouError
-from stillyou.faces.models import MIN_FACE_PX, FaceModels
+from stillyou.faces.models import MIN_FACE_PX, load_models
 from stillyou.gallery import cases
 from stillyou.gallery.binding import add_template, set_calibration
 from stillyou.gallery.calibration import Calibration
@@ -55,7 +55,7 @@ class Bench:
         seconds: int,
     ) -> None:
         self._pack, self._backend, self._scratch, self._work, self._seconds = pack, backend, scratch, work, seconds
-        with FaceModels(pack, backend) as models:
+        with load_models(pack, backend) as models:
             output.say(f"Measuring the {models.describe()}, with {counted(cores(), 'core')}.")
             self._cast = Cast(data, models)
         self._calibration = calibration

@@ -39,6 +39,9 @@ def scrfd(outputs: Sequence[Floats], width: int, min_score: float) -> Candidates
     return _joined(levels)
 
 
+BY_KIND = {"yunet": yunet, "scrfd": scrfd}
+
+
 def _cells(indices: Array, columns: int) -> Floats:
     return np.stack([indices % columns, indices // columns], axis=1).astype(np.float32)
 

@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: memory and streams, TensorRT's builder, the engine cache and the runner."""

@@ -1,0 +1,1 @@
+"""Detection and alignment for frames that stay on a GPU."""
