@@ -42,7 +42,11 @@ def fp16(path: Path) -> bytes:
     model = onnx.shape_inference.infer_shapes(folded(path))
     graph = model.graph
     weights = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT}
-    floats = {v.name for v in (*graph.value_info, *graph.output) if v.type.tensor_type.elem_type == TensorProto.FLOAT}
+    floats = {
+        v.name
+        for v in (*graph.input, *graph.value_info, *graph.output)
+        if v.type.tensor_type.elem_type == TensorProto.FLOAT
+    }
     nodes: list[onnx.NodeProto] = []
     halves: set[str] = set()  # tensors that are computed in FP16, under the name `half(name)`
     made = set()
@@ -104,6 +108,7 @@ def int8(path: Path, pictures: Sequence[Pixels]) -> bytes:
 
     options = {
         "ActivationSymmetric": True,
+        "CalibMovingAverage": True,  # the usual largest value, not the one outlier
         "QuantizeBias": False,
         "OpTypesToExcludeOutputQuantization": list(PRODUCTS),
     }

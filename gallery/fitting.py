@@ -20,8 +20,6 @@ PRIOR = 60  # how many faces' worth of the pooled covariance each cohort starts 
 SAME_PERSON = 6.0  # two photos this strong show one person twice, and are no pair of strangers
 RAREST = 1e-4  # beyond it, people who are in the sample twice outnumber strangers who look alike
 MIN_PAIRS = 50  # above the rarest strength that is measured
-# The tail is measured on pairs of all kinds, but a gallery and a crowd may share their age, sex and origin.
-ALIKE = 2.0
 _NO_TAIL = Tail(0, 1, 1)
 
 
@@ -35,7 +33,7 @@ def fit(people: Sequence[Stranger], weights: str, base: Calibration | None = Non
     strengths = np.concatenate([_pairs(_cohorts(one, weights, base), other) for one, other in (halves, halves[::-1])])
     chance = max(RAREST, MIN_PAIRS / len(strengths))
     common, rare = np.quantile(strengths, [1 - 10 * chance, 1 - chance]).tolist()
-    tail = Tail(rare, chance * ALIKE, rare - common)
+    tail = Tail(rare, chance, rare - common)
     if base:  # its slope was measured further out
         tail = Tail(max(rare, base.threshold(tail.chance)), tail.chance, base.tail.decade)
     if tail.decade <= 0:
@@ -78,7 +76,10 @@ def _cohorts(people: Sequence[Stranger], weights: str, base: Calibration | None)
 
 
 def _pairs(calibration: Calibration, people: Sequence[Stranger]) -> Floats:
-    """Each person's strongest look against each other person's photo. A few thousand people measure all there is."""
+    """Each person's strongest look against each other person's photo. A few thousand people measure all there is.
+
+    Their own photo counts as a look too, which leaves a margin for a gallery and a crowd of one age or origin.
+    """
     people = people[:4000]
     photos = np.array([person.photo for person in people])
     strongest = calibration.strengths(photos, photos)

@@ -15,7 +15,7 @@ from stillyou.gallery.database import Gallery
 FALSE_ALERT_RATE = 0.001
 # Templates share the rate equally, but never among fewer than this. A photo taken by the site's own camera is more
 # like everyone there than calibration expects, and a small gallery would have no margin for that.
-MIN_SHARES = 50
+MIN_SHARES = 100
 LARGE = 20_000  # templates; fewer take a CPU about a millisecond, which is not worth a CUDA context
 
 

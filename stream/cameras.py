@@ -9,10 +9,9 @@ import av.error
 
 from stillyou.errors import InputError
 from stillyou.stream import urls
-from stillyou.stream.decoding import LOOKS, Decoded, Decoder, Encoded, Needs
+from stillyou.stream.decoding import LOOKS, REORDERING_S, Decoded, Decoder, Encoded, Needs
 
 TIMEOUT_S = 6
-REORDERING_S = 1.0
 OPTIONS = {
     "rtsp_flags": "prefer_tcp",
     "allowed_media_types": "video",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations  # av.Packet is generic in its stubs alone
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,7 @@ from stillyou.stream.motion import LOOK_EVERY_S, Cadence
 
 PASSED_ON = ("h264", "hevc")
 MAX_GAP_S = 1.4 * LOOK_EVERY_S
+REORDERING_S = 1.0  # how far a packet may be stamped before the one ahead of it
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,13 @@ class Decoded:
 class Decoder:
     def __init__(self, stream: av.VideoStream, needs: Needs) -> None:
         self._stream = stream
-        codec = stream.codec_context.codec
-        self._codec = codec.canonical_name
+        self._codec = stream.codec_context.codec.canonical_name
         self._filter = None
         if needs.packets and self._codec in PASSED_ON:
             self._filter = BitStreamFilterContext(f"{self._codec}_mp4toannexb,dump_extra", stream)
         self._held: list[Piece] | None = []  # packets, until the first frame shows whether they can be passed on
-        self._skipping = not needs.every_frame
-        self._cadence = Cadence() if self._skipping and codec.intra_only else None
-        self._last_s: float | None = None
+        self._every_frame, self._cadence = needs.every_frame, Cadence()
+        self._newest_s, self._gap_s = -math.inf, math.inf
 
     def __call__(self, packet: av.Packet[av.VideoStream]) -> list[Piece]:
         if self._filter is None:
@@ -77,27 +77,26 @@ class Decoder:
         if not frames:
             return []
         held, self._held = self._held, None
-        if is_plain(frames[0]) and self._stream.sample_aspect_ratio in (None, 1):
+        in_time = held[0].stamp_s is not None or not self._stream.codec_context.has_b_frames
+        if in_time and is_plain(frames[0]) and self._stream.sample_aspect_ratio in (None, 1):
             return held
         self._filter = None
         return self._pieces(frames, corrupt=False)
 
     def _decode(self, packet: av.Packet[av.VideoStream]) -> list[av.VideoFrame]:
-        """Leaves out frames that no other refers to, as long as enough remain. Without stamps, frames are the clock."""
+        """Leaves out frames that no other refers to, where enough remain. Without stamps, the frames are the clock."""
         stamp_s = _stamp_s(packet)
-        if self._cadence and stamp_s is not None:
-            if self._last_s is not None and stamp_s < self._last_s:
-                self._cadence = Cadence()
-            self._last_s = stamp_s
-            return self._stream.decode(packet) if self._cadence.takes(stamp_s) else []
-        skip = self._skipping and stamp_s is not None and self._last_s is not None
-        self._stream.codec_context.skip_frame = "NONREF" if skip else "DEFAULT"
-        frames = self._stream.decode(packet)
-        for frame in frames:
-            if frame.pts is not None:
-                self._skipping &= self._last_s is None or frame.time - self._last_s <= MAX_GAP_S
-                self._last_s = frame.time
-        return frames
+        if self._every_frame or stamp_s is None:
+            return self._stream.decode(packet)
+        if stamp_s < self._newest_s - REORDERING_S:  # the clock has started again
+            self._cadence, self._newest_s = Cadence(), -math.inf
+        between = stamp_s < self._newest_s  # a B-frame: the frames on both sides of it have come already
+        if not between:
+            self._gap_s, self._newest_s = stamp_s - self._newest_s, stamp_s
+        if self._stream.codec_context.codec.intra_only and not self._cadence.takes(stamp_s):
+            return []
+        self._stream.codec_context.skip_frame = "NONREF" if between and self._gap_s <= MAX_GAP_S else "DEFAULT"
+        return self._stream.decode(packet)
 
     def _pieces(self, frames: list[av.VideoFrame], corrupt: bool) -> list[Piece]:
         aspect = self._stream.sample_aspect_ratio

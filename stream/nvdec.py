@@ -43,7 +43,7 @@ class NvDecoder:
         (width, height), pitch = picture.size, picture.nv12.shape[1]
         luma = frame.cuda()[0]
         if frame.format != self._nvc.Pixel_Format.NV12 or luma.shape[0] < height or luma.shape[1] < width:
-            raise DecoderError(f"it gave {frame.format.name} of shape {luma.shape}")
+            raise DecoderError(f"it gave {frame.format} of shape {luma.shape}")
         for plane, (top, rows) in enumerate([(0, height), (height, (height + 1) // 2)]):
             copy = driver.CUDA_MEMCPY2D()
             copy.srcMemoryType = copy.dstMemoryType = driver.CUmemorytype.CU_MEMORYTYPE_DEVICE

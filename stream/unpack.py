@@ -16,8 +16,8 @@ from stillyou.stream.messages import Frame, Note, Packet, Packets
 from stillyou.stream.motion import Cadence
 
 _SEQUENCE_PARAMETERS = {
-    "h264": re.compile(rb"\0\0\1[\x27\x47\x67].+?(?=\0\0[\0\1])", re.S),
-    "hevc": re.compile(rb"\0\0\1\x42\1.+?(?=\0\0[\0\1])", re.S),
+    "h264": re.compile(rb"\x00\x00\x01[\x27\x47\x67].+?(?=\x00\x00[\x00\x01])", re.S),
+    "hevc": re.compile(rb"\x00\x00\x01\x42\x01.+?(?=\x00\x00[\x00\x01])", re.S),
 }
 MAX_DELAY = 32  # packets that a decoder may take before its first frame
 

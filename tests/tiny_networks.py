@@ -29,14 +29,14 @@ class Builder:
     def normal(self, *shape, mean=0.0, spread=1.0):
         return self.random.normal(mean, spread, shape).astype(np.float32)
 
-    def save(self, path, input_shape, outputs):
+    def save(self, path, input_shape, outputs, opset=11):
         def value(name, shape):
             return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
         graph = helper.make_graph(
             self.nodes, path.stem, [value("input.1", input_shape)], [value(*o) for o in outputs], self.weights
         )
-        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7), path)
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8), path)
 
 
 def scrfd(path, strides=(8, 16, 32), batched=False, size=("?", "?")):
@@ -93,3 +93,16 @@ def with_other_recogniser(pack, folder):
     recogniser = ModelSpec("own.onnx", sha256(folder / "own.onnx"), "embedding", "rgb", 127.5, 127.5, (112, 112))
     (folder / "pack.json").write_bytes(msgspec.json.encode(Manifest("own", pack.detector.spec, recogniser)))
     return folder
+
+
+def layer_normalised(path, decomposed):
+    """Activations in the hundreds, whose squares FP16 cannot hold."""
+    net = Builder(4)
+    features = net.node("Flatten", net.node("Conv", "input.1", net.normal(8, 3, 16, 16, spread=20), strides=[16, 16]))
+    if decomposed:
+        centred = net.node("Sub", features, net.node("ReduceMean", features, axes=[-1]))
+        variance = net.node("ReduceMean", net.node("Pow", centred, np.float32(2)), axes=[-1])
+        normalised = net.node("Div", centred, net.node("Sqrt", net.node("Add", variance, np.float32(1e-5))))
+    else:
+        normalised = net.node("LayerNormalization", features, net.normal(392))
+    net.save(path, [1, 3, 112, 112], [(net.node("Gemm", normalised, net.normal(392, 8)), [1, 8])], opset=17)

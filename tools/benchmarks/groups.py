@@ -14,38 +14,58 @@ from stillyou.trainer.evaluation import Figure
 
 AGES = ((0, 2), (3, 9), (10, 19), (20, 39), (40, 59), (60, 120))
 ENROLLED = 100
+COMMON = 1e-3
 
 
 def rates(stage: Stage, data: Path, limit: int | None = None) -> Iterator[Figure]:
     """The alerts that a gallery of 100 raises on average. One gallery alone would raise too few to count."""
-    utkface, portraits = Dataset(data, "utkface"), Dataset(data, "portraits")
+    calibration, portraits = stage.calibration, Dataset(data, "portraits")
+    threshold = matching.threshold(calibration, stage.rate, ENROLLED)
     templates = np.array([photo.embedding for photo in stage.photos(portraits, portraits.files()).values()])
-    rows = {row["file"]: row for row in utkface.table(split="test")[:limit]}
-    staged = {
-        file: person
-        for number, file in enumerate(stage.tracked(list(rows), "Strangers"))
-        if (person := strangers.stage(stage.models, utkface.picture(file), np.random.default_rng([1, number])))
-    }
-    photos = np.array([person.photo for person in staged.values()])
-    threshold = matching.threshold(stage.calibration, stage.rate, ENROLLED)
 
-    def alerts(enrolled: Floats) -> Array:
-        """(enrolled, people)"""
-        looks = [person.looks for person in staged.values()]
-        starts = np.cumsum([0, *map(len, looks[:-1])])
-        return np.maximum.reduceat(stage.calibration.strengths(enrolled, np.concatenate(looks)), starts, 1) >= threshold
-
-    of_portraits, of_each_other = alerts(templates), alerts(photos)
-    # UTKFace does not say who is who, and holds some people more than once.
-    different = (stage.calibration.strengths(photos, photos) < SAME_PERSON) & ~np.eye(len(photos), dtype=bool)
-    ages, genders, groups = (np.array([rows[file][key] for file in staged]) for key in ("age", "gender", "group"))
-    kinds = {f"age {low} to {high}": (low <= ages.astype(int)) & (ages.astype(int) <= high) for low, high in AGES}
+    utkface = Dataset(data, "utkface")
+    crowd = _Crowd(stage, utkface, utkface.table(split="test")[:limit])
+    alerts = crowd.strengths(templates) >= threshold
+    # UTKFace holds some people twice, without saying which. At the real threshold they would outnumber look-alikes.
+    common = crowd.strengths(crowd.photos) >= calibration.threshold(COMMON)
+    different = calibration.strengths(crowd.photos, crowd.photos) < SAME_PERSON
+    ages, genders, groups = crowd.column("age").astype(int), crowd.column("gender"), crowd.column("group")
+    kinds = {f"age {low} to {high}": (low <= ages) & (ages <= high) for low, high in AGES}
     kinds |= {f"gender {gender}": genders == gender for gender in np.unique(genders)}
     kinds |= {f"group {group}": groups == group for group in np.unique(groups)}
     for kind, among in kinds.items():
-        alike = np.ix_(among, among)
-        pairs = {"portraits": of_portraits[:, among], "their own kind": of_each_other[alike][different[alike]]}
-        for enrolled, alerted in pairs.items():
-            if alerted.size:
-                rate = 1000 * ENROLLED * float(alerted.mean())
-                yield Figure("groups", f"{kind}, against {enrolled}", rate, "in 1,000", int(among.sum()))
+        if (count := int(among.sum())) > 1:
+            rate, own = 1000 * ENROLLED * float(alerts[:, among].mean()), different & np.outer(among, among)
+            yield Figure("groups", f"{kind}, against portraits", rate, "in 1,000", count)
+            yield Figure("groups", f"{kind}, among themselves", float(common[own].mean()) / COMMON, "times", count)
+
+    fgnet = Dataset(data, "fgnet")
+    children = _Crowd(stage, fgnet, [row for row in fgnet.table() if int(row["age"]) < 10][:limit])
+    people = children.column("person")
+    alerts = (children.strengths(children.photos) >= threshold)[people[:, None] != people]
+    yield Figure(
+        "groups", "FG-NET under 10, against each other", 1000 * ENROLLED * float(alerts.mean()), "in 1,000", len(people)
+    )
+
+
+class _Crowd:
+    """A data set's people, each as a photo and as a passer-by."""
+
+    def __init__(self, stage: Stage, dataset: Dataset, rows: list[dict[str, str]]) -> None:
+        self._calibration = stage.calibration
+        files = stage.tracked([row["file"] for row in rows], dataset.name)
+        staged = [
+            strangers.stage(stage.models, dataset.picture(f), np.random.default_rng([1, n]))
+            for n, f in enumerate(files)
+        ]
+        self._rows = [row for row, person in zip(rows, staged, strict=True) if person]
+        self._looks = [person.looks for person in staged if person]
+        self.photos = np.array([person.photo for person in staged if person])
+
+    def column(self, name: str) -> Array:
+        return np.array([row[name] for row in self._rows])
+
+    def strengths(self, enrolled: Floats) -> Floats:
+        """Of each passer-by's strongest look, (enrolled, people)."""
+        starts = np.cumsum([0, *map(len, self._looks[:-1])])
+        return np.maximum.reduceat(self._calibration.strengths(enrolled, np.concatenate(self._looks)), starts, 1)
