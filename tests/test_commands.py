@@ -2,9 +2,11 @@
 
 import ast
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -88,3 +90,25 @@ def test_the_wheel_searches_outside_the_checkout_without_the_trainer(pack, photo
     run("-m", "stillyou", "enroll", "--case", "A", photo["a"])
     run("-m", "stillyou", "search", photo["a"], "--report", "found.html")
     assert "1 sighting" in (tmp_path / "found.html").read_text()
+
+
+def test_the_images_are_built_from_every_package_and_their_health_check_follows_the_heartbeat(tmp_path):
+    folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
+    assert {f"!{folder}" for folder in folders} <= set(
+        (ROOT / "docker" / "Dockerfile.dockerignore").read_text().split()
+    )
+    check = re.search(r"^HEALTHCHECK .* CMD (.*)", (ROOT / "docker" / "Dockerfile").read_text(), re.M)[1]
+
+    def healthy():
+        return (
+            subprocess.run(
+                check, shell=True, env=os.environ | {"STILLYOU_HEARTBEAT": str(tmp_path / "beat")}
+            ).returncode
+            == 0
+        )
+
+    assert not healthy()
+    (tmp_path / "beat").touch()
+    assert healthy()
+    os.utime(tmp_path / "beat", (0, 0))
+    assert not healthy()

@@ -87,14 +87,16 @@ def test_a_watch_outlives_its_camera_and_its_workers_and_takes_new_cases(start, 
     (tmp_path / "site.toml").write_text(
         f'[[camera]]\nname = "gate"\nplace = "North"\nurl = "rtsp://user:{PASSWORD}@{address}/gate"'
     )
-    with watching(start, "--config", tmp_path / "site.toml") as process:
+    with watching(start, "--config", tmp_path / "site.toml", "--heartbeat", tmp_path / "alive") as process:
         said(process, "gate: no stream at this path")
+        assert not (tmp_path / "alive").exists()
         with rtsp.Publisher(tmp_path / "a.mp4", f"rtsp://{address}/gate"):
             said(process, "gate: connected")
             enrol("a")
             alert = json.loads(process.stdout.readline())
             assert (alert["case"], alert["camera"], alert["place"]) == ("a", "gate", "North")
         said(process, "Trying again")
+        assert (tmp_path / "alive").exists()
         psutil.Process(process.pid).children()[1].kill()
         said(process, "process died")
         with rtsp.Publisher(tmp_path / "a.mp4", f"rtsp://{address}/gate"):

@@ -1,5 +1,6 @@
 """`stillyou watch`."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from stillyou.errors import UsageError
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.sightings import Sighting
-from stillyou.stream.messages import Alert, CameraUp, Counts, Note, Ready, Restarted, Stopped
+from stillyou.stream.messages import Alert, CameraUp, Counts, Note, Progress, Ready, Restarted, Stopped
 from stillyou.stream.site import CameraConfig, Site, read_site
 from stillyou.text import counted, one_in, plain_time
 from stillyou.tools import output
@@ -25,6 +26,12 @@ def watch(
     config: Annotated[Path | None, typer.Option(metavar="site.toml", help="Cameras and settings, from a file.")] = None,
     false_alert_rate: FalseAlertRate = None,
     min_face_px: MinFacePx = None,
+    heartbeat: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="STILLYOU_HEARTBEAT", metavar="FILE", dir_okay=False, help="Touch it while frames are analysed."
+        ),
+    ] = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,
@@ -40,6 +47,7 @@ def watch(
     names = [source.name or source.label for source in sources]
     decoded, dropped = [0] * len(sources), [0] * len(sources)
     states: dict[int, str] = {}
+    next_beat = 0.0
 
     def tell(source: int, state: str, style: str) -> None:
         if states.get(source) != state:  # a camera that stays down says so once
@@ -69,6 +77,9 @@ def watch(
                         tell(event.source, f"{names[event.source]}: connected, {width}x{height}.", "green")
                     case Stopped():
                         tell(event.source, f"{event.error} Trying again.", "red")
+                    case Progress() if heartbeat and time.monotonic() >= next_beat:
+                        heartbeat.touch()
+                        next_beat = time.monotonic() + 1
                     case Counts():
                         decoded[event.source] += event.decoded
                         dropped[event.source] += event.dropped
