@@ -24,7 +24,7 @@ def open_runner(model: Model, backend: Backend = Backend.AUTO, threads: int = 0)
         from stillyou.engines.gpu.tensorrt_runner import TensorRtRunner
 
         engine = cache.of_this_gpu().get(model)
-        return TensorRtRunner(engine.path.read_bytes(), engine.precision)
+        return TensorRtRunner(model, engine.path.read_bytes(), engine.precision, engine.path.with_suffix(".kernels"))
 
     if backend == Backend.ONNXRUNTIME:
         from stillyou.engines.onnxruntime_runner import OnnxRuntimeRunner

@@ -47,6 +47,9 @@ class FaceModels:
         face = min(faces, key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - picture.size)))
         return face, align(picture, face.landmarks)
 
+    def warm_up(self) -> None:
+        """Do now what would otherwise hold up the cameras when the first face appears."""
+
     def resident(self, picture: Picture) -> Picture:
         """The picture where these models read it fastest."""
         return picture

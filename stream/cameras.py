@@ -9,7 +9,7 @@ import av.error
 
 from stillyou.errors import InputError
 from stillyou.stream import urls
-from stillyou.stream.decoding import LOOKS, REORDERING_S, Decoded, Decoder, Encoded, Needs
+from stillyou.stream.decoding import LOOKS, Decoded, Decoder, Needs
 
 TIMEOUT_S = 6
 OPTIONS = {
@@ -79,9 +79,9 @@ class Camera:
                     self._time_s = max(self._time_s, arrived - self._began)
                 else:
                     # The camera's clock spaces the frames, unless it jumps: then their arrival does.
-                    waited, least_s = arrived - previous[1], -REORDERING_S if isinstance(content, Encoded) else 0
+                    waited = arrived - previous[1]
                     step = None if stamp_s is None or previous[0] is None else stamp_s - previous[0]
-                    self._time_s += step if step and least_s < step < waited + 2 else waited
+                    self._time_s += step if step and 0 < step < waited + 2 else waited
                 previous = stamp_s, arrived
                 if not corrupt:
                     yield Decoded(self._time_s, time.time(), 0.0, content)

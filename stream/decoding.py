@@ -2,6 +2,7 @@
 
 from __future__ import annotations  # av.Packet is generic in its stubs alone
 
+import heapq
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from stillyou.stream.motion import LOOK_EVERY_S, Cadence
 
 PASSED_ON = ("h264", "hevc")
 MAX_GAP_S = 1.4 * LOOK_EVERY_S
-REORDERING_S = 1.0  # how far a packet may be stamped before the one ahead of it
+MAX_REORDERING = 4  # how many frames may be decoded before a frame and shown after it
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Decoded:
-    """A frame in its source's time. Encoded frames come in the order of decoding, not of showing."""
+    """A frame in its source's time. The nth encoded frame has the time of the nth that will be shown."""
 
     time_s: float
     clock: float | None
@@ -65,7 +66,10 @@ class Decoder:
             self._filter = BitStreamFilterContext(f"{self._codec}_mp4toannexb,dump_extra", stream)
         self._held: list[Piece] | None = []  # packets, until the first frame shows whether they can be passed on
         self._every_frame, self._cadence = needs.every_frame, Cadence()
-        self._newest_s, self._gap_s = -math.inf, math.inf
+        self._newest_s, self._gap_s = -math.inf, 0.0
+        self._waiting: list[Piece] = []
+        self._stamps: list[float] = []  # theirs, as a heap
+        self._given_s = -math.inf
 
     def __call__(self, packet: av.Packet[av.VideoStream]) -> list[Piece]:
         if self._filter is None:
@@ -77,8 +81,7 @@ class Decoder:
         if not frames:
             return []
         held, self._held = self._held, None
-        in_time = held[0].stamp_s is not None or not self._stream.codec_context.has_b_frames
-        if in_time and is_plain(frames[0]) and self._stream.sample_aspect_ratio in (None, 1):
+        if is_plain(frames[0]) and self._stream.sample_aspect_ratio in (None, 1):
             return held
         self._filter = None
         return self._pieces(frames, corrupt=False)
@@ -88,11 +91,11 @@ class Decoder:
         stamp_s = _stamp_s(packet)
         if self._every_frame or stamp_s is None:
             return self._stream.decode(packet)
-        if stamp_s < self._newest_s - REORDERING_S:  # the clock has started again
+        if stamp_s < self._newest_s - max(self._gap_s, 1.0):  # the clock has started again
             self._cadence, self._newest_s = Cadence(), -math.inf
         between = stamp_s < self._newest_s  # a B-frame: the frames on both sides of it have come already
         if not between:
-            self._gap_s, self._newest_s = stamp_s - self._newest_s, stamp_s
+            self._gap_s, self._newest_s = min(stamp_s - self._newest_s, 60.0), stamp_s
         if self._stream.codec_context.codec.intra_only and not self._cadence.takes(stamp_s):
             return []
         self._stream.codec_context.skip_frame = "NONREF" if between and self._gap_s <= MAX_GAP_S else "DEFAULT"
@@ -105,13 +108,28 @@ class Decoder:
         ]
 
     def _pass_on(self, annex_b: BitStreamFilterContext, packet: av.Packet[av.VideoStream]) -> list[Piece]:
+        """B-frames make stamps go back and forth, so packets wait until the stamps can be dealt out in order."""
         context = self._stream.codec_context
         stamp_s, corrupt, key = _stamp_s(packet), packet.is_corrupt, packet.is_keyframe  # filtering empties the packet
         filtered = annex_b.filter(packet) if packet.size else []
-        return [
-            Piece(stamp_s, corrupt, Encoded(self._codec, (context.width, context.height), bytes(each), key))
-            for each in filtered
-        ]
+        size = context.width, context.height
+        pieces = [Piece(stamp_s, corrupt, Encoded(self._codec, size, bytes(each), key)) for each in filtered]
+        if stamp_s is None:  # also the end of the stream
+            return self._release(0) + pieces
+        ready = self._release(0) if stamp_s < self._given_s else []  # the clock has started again
+        for piece in pieces:
+            self._waiting.append(piece)
+            heapq.heappush(self._stamps, stamp_s)
+        return ready + self._release(MAX_REORDERING if context.has_b_frames else 0)
+
+    def _release(self, keep: int) -> list[Piece]:
+        released = []
+        while len(self._waiting) > keep:
+            self._given_s = heapq.heappop(self._stamps)
+            released.append(self._waiting.pop(0)._replace(stamp_s=self._given_s))
+        if not keep:
+            self._given_s = -math.inf
+        return released
 
 
 def _stamp_s(item: av.VideoFrame | av.Packet[av.VideoStream]) -> float | None:

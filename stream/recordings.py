@@ -15,7 +15,7 @@ import cv2
 from stillyou.errors import InputError
 from stillyou.faces import photos
 from stillyou.faces.picture import YuvPicture, resize
-from stillyou.stream.decoding import LOOKS, REORDERING_S, Decoded, Decoder, Encoded, Needs
+from stillyou.stream.decoding import LOOKS, Decoded, Decoder, Needs
 from stillyou.stream.messages import Source
 from stillyou.stream.ring import MAX_FRAME_PIXELS
 from stillyou.text import clock_time, printable
@@ -131,15 +131,14 @@ def _read_video(source: Source, location: str, recorded: float | None, needs: Ne
                     continue
                 for stamp_s, corrupt, content in pieces:
                     if stamp_s is None:  # a raw stream
-                        shown_s = time_s + step_s
+                        time_s += step_s
                     else:
-                        if stamp_s - shift_s < time_s - REORDERING_S:  # recordings joined end to end start again
+                        if stamp_s - shift_s < time_s - 1:  # recordings joined end to end start again
                             shift_s = stamp_s - time_s - step_s
-                        shown_s = max(stamp_s - shift_s, 0 if isinstance(content, Encoded) else time_s, 0)
-                    time_s = max(time_s, shown_s)
+                        time_s = max(stamp_s - shift_s, time_s, 0)
                     if corrupt:
                         damaged.append(time_s)
-                    yield Decoded(shown_s, None if began is None else began + shown_s, position / source.size, content)
+                    yield Decoded(time_s, None if began is None else began + time_s, position / source.size, content)
         except av.FFmpegError as error:
             raise InputError(f"{source.label}: {error.strerror}. Searched up to {clock_time(time_s)}.") from None
 

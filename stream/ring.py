@@ -48,9 +48,8 @@ class Ring:
 
     def put(self, lane: int, picture: YuvPicture | None, *, ahead: bool = False) -> int | None:
         """Take a free slot of the lane, and copy the picture into it if there is one. None if all are taken."""
-        if picture is None:
-            usable = SLOTS_PER_LANE if ahead else 2 * FEW_SLOTS
-        else:
+        usable = SLOTS_PER_LANE
+        if picture:
             usable = min(max(AHEAD_PIXELS // picture.y.size, FEW_SLOTS), SLOTS_PER_LANE) if ahead else FEW_SLOTS
         for slot in range(lane * SLOTS_PER_LANE, lane * SLOTS_PER_LANE + usable):
             if not self._memory[slot]:

@@ -1,6 +1,7 @@
 """Decodes the packets that the decode stage passes on: in hardware where that gives the right picture."""
 
 import re
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -27,7 +28,7 @@ class DecoderError(Exception):
 
 
 class Shown(NamedTuple):
-    time_s: float
+    time_s: float  # that came with its packet
     picture: Callable[[], FramePicture]  # valid until the next packet
 
 
@@ -65,6 +66,7 @@ class Unpacker:
         self._parameters: list[bytes] = []
         self._expected: YuvPicture | None = None  # the hardware's first frame, until it has given it
         self._since_key: list[Packet] = []  # to start over with, in software
+        self._due: deque[Packet] = deque()  # decoded but not yet shown: the next frame has the first one's time
         self._last_s = -1.0
         self._looks: list[tuple[float, FramePicture]] = []
         self._parcel: Packets | None = None
@@ -89,6 +91,7 @@ class Unpacker:
 
     def _open(self, codec: str, key: Packet) -> None:
         self._decoder, self._expected = SoftwareDecoder(codec), None
+        self._due.clear()
         if self._hardware is None:
             return
         probe = SoftwareDecoder(codec)
@@ -106,13 +109,16 @@ class Unpacker:
             return
         if not isinstance(self._decoder, SoftwareDecoder):
             self._since_key.append(packet)
+        if packet.data:
+            self._due.append(packet)
         try:
             shown = self._decoder.decode(packet.data, packet.time_s)
             if self._expected and (shown or not packet.data or len(self._since_key) > MAX_DELAY):
                 if not shown or not _same(shown[0].picture().on_host(), self._expected):
                     raise DecoderError("its first frame is not the CPU's")
                 self._expected = None
-            for time_s, picture in shown:
+            for own_s, picture in shown:
+                time_s = self._time_of(own_s)
                 if time_s > self._last_s and (self._cadence is None or self._cadence.takes(time_s)):
                     with suppress(InputError):  # past the limit of size
                         self._looks.append((time_s, picture()))
@@ -120,9 +126,17 @@ class Unpacker:
         except DecoderError as error:
             self._give_up_hardware(error)
             self._decoder, self._expected = SoftwareDecoder(self._parcel.codec), None
+            self._due.clear()
             again, self._since_key = self._since_key, []
             for earlier in again:
                 self._decode(earlier)
+
+    def _time_of(self, own_s: float) -> float:
+        """What is still due from before a keyframe that is being shown was lost to damage, and must not delay it."""
+        if any(packet.key and abs(packet.time_s - own_s) < 1e-5 for packet in self._due):
+            while self._due[0].time_s < own_s - 1e-5:
+                self._due.popleft()
+        return self._due.popleft().time_s if self._due else own_s
 
     def _give_up_hardware(self, error: Exception) -> None:
         self._hardware = None

@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 RTX_ONLY = {
+    *("num_compute_capabilities", "set_compute_capability", "ComputeCapability", "IRuntimeCache"),
     *("REQUIRE_USER_ALLOCATION", "DynamicShapesKernelSpecializationStrategy", "create_runtime_cache"),
     *("set_runtime_cache", "dynamic_shapes_kernel_specialization_strategy"),
 }
@@ -35,10 +36,12 @@ TENSORRT = {
         "self._runtime": "Runtime",
         "self._engine": "ICudaEngine",
         "self._config": "IRuntimeConfig",
+        "self._kernels": "IRuntimeCache",
         "context": "IExecutionContext",
     },
 }
 NVDEC = {
+    "engines/gpu/toolkit.py": {"nvc": ""},
     "stream/nvdec.py": {
         "nvc": "",
         "self._nvc": "",
@@ -46,7 +49,7 @@ NVDEC = {
         "packet": "PacketData",
         "frame": "DecodedFrame",
         "luma": "CAIMemoryView",
-    }
+    },
 }
 CUDA = {
     "engines/gpu/toolkit.py": {"driver": "driver", "attributes": "driver.CUdevice_attribute", "nvml": "nvml"},

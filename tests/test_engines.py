@@ -101,6 +101,22 @@ def test_an_engine_that_fails_its_check_is_built_at_higher_precision_once(trt, s
         EngineCache(trt, "a faulty GPU", lambda *_: "it overflows").get(small.recogniser)
 
 
+def test_an_engine_that_cannot_be_loaded_gives_way_and_a_passing_fault_is_not_remembered(trt, small):
+    failing = {"fp16", "fp32"}
+
+    def objection(model, engine, kind):
+        if kind in failing:
+            raise MemoryError("out of memory")
+
+    engines = EngineCache(trt, "a Turing GPU", objection, turing=True)
+    with pytest.raises(EngineError, match="out of memory"):
+        engines.get(small.recogniser)
+    failing = {"fp16"}
+    assert engines.get(small.detector).precision == "fp32"
+    failing = set()
+    assert engines.get(small.recogniser).precision == "fp16"
+
+
 def test_a_stale_or_damaged_engine_is_never_handed_out(trt, small, tmp_path):
     tiny_networks.arcface(tiny_networks.insightface_pack(tmp_path / "other") / "w600k_r50.onnx", seed=9)
     newer = SimpleNamespace(__name__=trt.__name__, __version__="99")

@@ -13,22 +13,26 @@ from stillyou.stream.parcels import parcels
 from stillyou.stream.supervisor import Pipeline
 from stillyou.stream.unpack import DecoderError, SoftwareDecoder, Unpacker
 from stillyou.tools.benchmarks import rtsp
+from stillyou.tools.benchmarks.footage import backdrop
 
 FPS, FRAMES = 30, 60
 
 
-def film(path, codec="libx264", size=(256, 192), pixel_format="yuv420p", **options):
-    """Each frame's brightness tells its number."""
+def film(path, codec="libx264", size=(256, 192), pixel_format="yuv420p", fps=FPS, **options):
+    """A scene that slides, so that no two frames are alike."""
+    scene = backdrop(size)
     with av.open(path, "w") as container:
         stream = container.add_stream(
-            codec, FPS, {"g": "24", "sc_threshold": "0", "x265-params": "log-level=none"} | options
+            codec, fps, {"g": "24", "sc_threshold": "0", "x265-params": "log-level=none"} | options
         )
         (stream.width, stream.height), stream.pix_fmt = size, pixel_format
         for number in range(FRAMES):
-            container.mux(
-                stream.encode(av.VideoFrame.from_ndarray(np.full((*size[::-1], 3), 4 * number, np.uint8), "rgb24"))
-            )
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(scene, number, 1), "rgb24")))
         container.mux(stream.encode())
+
+
+def planes(picture):
+    return np.concatenate([plane.ravel() for plane in (picture.y, picture.u, picture.v)])
 
 
 def read(path, needs):
@@ -41,7 +45,7 @@ def unpacked(path, hardware=None, every_frame=True):
     for parcel, _ in parcels(0, read(path, Needs(packets=True))):
         assert isinstance(parcel, Packets)
         frames += unpacker.feed(parcel)
-    return [(frame.time_s, picture.on_host().y) for frame, picture in frames + unpacker.finish()], unpacker.notes
+    return [(frame.time_s, planes(picture.on_host())) for frame, picture in frames + unpacker.finish()], unpacker.notes
 
 
 @pytest.mark.parametrize(
@@ -62,13 +66,16 @@ def test_frames_are_skipped_but_never_for_long(tmp_path, codec, options, most):
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.mp4", "libx264"), ("a.ts", "libx264"), ("a.mkv", "libx265"), ("a.h264", "libx264")]
 )
-def test_passed_on_packets_give_every_frame_at_its_time(tmp_path, name, codec):
-    film(tmp_path / name, codec, bf="0" if name.endswith("h264") else "3", b_strategy="0")
-    expected = [(item.time_s, item.content().y) for item in read(tmp_path / name, Needs(every_frame=True))]
+@pytest.mark.parametrize("fps", [FPS, 1])
+def test_passed_on_packets_give_every_frame_at_its_time(tmp_path, name, codec, fps):
+    film(tmp_path / name, codec, fps=fps, bf="3", b_strategy="0")
+    expected = [(item.time_s, planes(item.content())) for item in read(tmp_path / name, Needs(every_frame=True))]
     frames, _ = unpacked(tmp_path / name)
     assert [time_s for time_s, _ in frames] == pytest.approx([time_s for time_s, _ in expected], abs=1e-3)
     assert all(np.array_equal(ours, theirs) for (_, ours), (_, theirs) in zip(frames, expected, strict=True))
-    assert len(unpacked(tmp_path / name, every_frame=False)[0]) == pytest.approx(FRAMES / FPS * 8, abs=2)
+    assert len(unpacked(tmp_path / name, every_frame=False)[0]) == pytest.approx(
+        min(len(expected), expected[-1][0] * 8), abs=2
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,6 +85,11 @@ def test_what_nvdec_is_not_given_is_decoded_as_ever(tmp_path, how):
     film(tmp_path / "a.mkv", **how)
     sent = [parcel for parcel, _ in parcels(0, read(tmp_path / "a.mkv", Needs(True, packets=True)), every_frame=True)]
     assert len(sent) == FRAMES and all(isinstance(parcel, Frame) for parcel in sent)
+
+
+def test_stamps_that_are_not_in_the_order_of_showing_lose_no_frame(tmp_path):
+    film(tmp_path / "a.avi", bf="3", b_strategy="0")
+    assert len(unpacked(tmp_path / "a.avi")[0]) == FRAMES
 
 
 def test_a_new_size_opens_a_new_decoder(tmp_path):

@@ -57,7 +57,10 @@ def doctor(
     check("driver", lambda: f"{toolkit.driver_version()}, on {toolkit.gpu().name}")
     check("cuda", lambda: "{} for compute capability {}.{}".format(toolkit.gpu().cuda, *toolkit.gpu().capability))
     check("tensorrt", lambda: f"{toolkit.tensorrt().__name__} {toolkit.tensorrt().__version__}")
-    check("nvdec", lambda: toolkit.nvdec() and f"PyNvVideoCodec {version('PyNvVideoCodec')}: h264, hevc")
+    check(
+        "nvdec",
+        lambda: f"{', '.join(toolkit.nvdec_codecs()) or 'no codec'}; PyNvVideoCodec {version('PyNvVideoCodec')}",
+    )
     check("disk", partial(_disk, home))
     check("gallery", partial(_gallery, home))
     check("pack", load_pack)

@@ -45,7 +45,7 @@ def profile(spec: ModelSpec, *, batches: bool) -> tuple[Shape, Shape, Shape]:
     return (1, *sizes[0], 3), (max(most // 4, 1), *sizes[1], 3), (most, *sizes[2], 3)
 
 
-def build(trt: Any, onnx: bytes, spec: ModelSpec, timings: Path) -> bytes:
+def build(trt: Any, onnx: bytes, spec: ModelSpec, timings: Path, *, turing: bool = False) -> bytes:
     """`timings` holds what earlier builds measured on this GPU, and gains what this one does."""
     log = logger(trt)
     builder = trt.Builder(log)
@@ -58,6 +58,9 @@ def build(trt: Any, onnx: bytes, spec: ModelSpec, timings: Path) -> bytes:
     config.clear_flag(trt.BuilderFlag.TF32)  # what is kept in FP32 is kept so for its precision
     if is_rtx(trt):
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # else it may allocate while a graph is recorded
+        if turing:  # its portable engines start with the next generation
+            config.num_compute_capabilities = 1
+            config.set_compute_capability(trt.ComputeCapability.SM75, 0)
     pixels, shapes = network.get_input(0), builder.create_optimization_profile()
     shapes.set_shape(pixels.name, *profile(spec, batches=pixels.shape[0] < 0))
     config.add_optimization_profile(shapes)

@@ -24,9 +24,12 @@ class Engine:
 
 
 class EngineCache:
-    def __init__(self, trt: Any, gpu: str, objection: Callable[[Model, bytes, str], str | None]) -> None:
+    def __init__(
+        self, trt: Any, gpu: str, objection: Callable[[Model, bytes, str], str | None], *, turing: bool = False
+    ) -> None:
         """`objection` says what is wrong with a model's engine of some precision, if anything is."""
         self._trt, self._gpu, self._objection = trt, gpu, objection
+        self._turing = turing
 
     def get(self, model: Model, tell: Callable[[str], None] = lambda _: None) -> Engine:
         """The engine of the lowest precision that is right, built if need be."""
@@ -36,8 +39,8 @@ class EngineCache:
             with FileLock(path.with_suffix(".lock")):  # a second process waits, and then finds the engine
                 if not _intact(path) and not refusal.exists():
                     tell(f"Building {model.spec.file} in {precision}. This is done once, and can take minutes.")
-                    content = self._build(model, precision)
-                    if objection := self._objection(model, content, precision):
+                    content, objection = self._attempt(model, precision)
+                    if objection:
                         tell(f"Not used: {objection}.")
                         write_whole(refusal, objection.encode())
                     else:
@@ -65,14 +68,26 @@ class EngineCache:
         yield from ["int8"] * model.quantised.exists()
         yield from ("fp16", "fp32")
 
+    def _attempt(self, model: Model, precision: str) -> tuple[bytes, str | None]:
+        try:
+            content = self._build(model, precision)
+            return content, self._objection(model, content, precision)
+        except Exception as error:  # TensorRT, CUDA and numba each fail in their own way
+            if precision != "fp32":
+                return b"", str(error)
+            self.forget_refusals(model)  # all failed alike, so the cause may pass: a full GPU, say
+            raise EngineError(f"no engine could be made of {model.spec.file} ({error}).") from error
+
     def _build(self, model: Model, precision: str) -> bytes:
-        if _intact(portable := self.path(model, precision, NO_GPU)):
+        if not self._turing and _intact(portable := self.path(model, precision, NO_GPU)):
             return portable.read_bytes()
         from stillyou.engines.precision import fp16
 
         source = model.quantised if precision == "int8" else model.prepared()
         onnx = fp16(source) if precision == "fp16" else source.read_bytes()
-        return builder.build(self._trt, onnx, model.spec, self._folder(self._gpu) / "timings.cache")
+        return builder.build(
+            self._trt, onnx, model.spec, self._folder(self._gpu) / "timings.cache", turing=self._turing
+        )
 
 
 def of_this_gpu() -> EngineCache:
@@ -80,11 +95,13 @@ def of_this_gpu() -> EngineCache:
     from stillyou.engines.gpu.tensorrt_runner import TensorRtRunner
 
     def objection(model: Model, content: bytes, precision: str) -> str | None:
-        with TensorRtRunner(content, precision) as runner:
+        with TensorRtRunner(model, content, precision) as runner:
             return disagreement(model, runner)
 
     gpu = toolkit.gpu()
-    return EngineCache(toolkit.tensorrt(), f"{gpu.name} {gpu.capability} {gpu.cuda}", objection)
+    return EngineCache(
+        toolkit.tensorrt(), f"{gpu.name} {gpu.capability} {gpu.cuda}", objection, turing=gpu.capability == (7, 5)
+    )
 
 
 def without_a_gpu() -> EngineCache:

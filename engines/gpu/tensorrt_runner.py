@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from numba import cuda
 
 from stillyou.engines.gpu import memory, toolkit
@@ -14,6 +16,8 @@ from stillyou.engines.gpu.builder import logger
 from stillyou.engines.gpu.device_runner import DeviceRunner
 from stillyou.engines.gpu.graphs import Graph
 from stillyou.engines.gpu.memory import DeviceArray
+from stillyou.engines.packs import Model
+from stillyou.files import write_whole
 
 MAX_PLANS = 32
 
@@ -31,7 +35,8 @@ class _Plan:
 class TensorRtRunner(DeviceRunner):
     backend = "tensorrt"
 
-    def __init__(self, engine: bytes, precision: str) -> None:
+    def __init__(self, model: Model, engine: bytes, precision: str, kernels: Path | None = None) -> None:
+        """In `kernels`, TensorRT for RTX keeps what it compiles for each shape."""
         self.precision = precision
         self._stream = int(memory.compute())  # first: it makes the CUDA context that TensorRT then uses
         self._trt = trt = toolkit.tensorrt()
@@ -40,20 +45,21 @@ class TensorRtRunner(DeviceRunner):
         self._engine = self._runtime.deserialize_cuda_engine(engine)
         if self._engine is None:
             raise self._log.failure("load an engine")
-        names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
-        self._input_name, *self._output_names = sorted(
-            names, key=lambda name: self._engine.get_tensor_mode(name) != trt.TensorIOMode.INPUT
-        )
+        graph = onnx.load(model.prepared()).graph  # an engine may list its outputs in another order
+        self._input_name, self._output_names = graph.input[0].name, [output.name for output in graph.output]
         super().__init__(tuple(self._engine.get_tensor_profile_shape(self._input_name, 0)[2]))
         # Contexts take turns on one stream, so they share the memory for their intermediate results.
         self._workspace = cuda.device_array(max(self._engine.device_memory_size_v2, 1), np.uint8)
         self._config = self._engine.create_runtime_config()
         self._config.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
+        self._kernels_file = kernels if toolkit.is_rtx(trt) else None
         if toolkit.is_rtx(trt):  # else it starts with general kernels, and a graph would keep those
             self._config.dynamic_shapes_kernel_specialization_strategy = (
                 trt.DynamicShapesKernelSpecializationStrategy.EAGER
             )
             self._kernels = self._config.create_runtime_cache()
+            if kernels and kernels.exists():
+                self._kernels.deserialize(kernels.read_bytes())
             self._config.set_runtime_cache(self._kernels)
         self._plans: dict[tuple[int, ...], _Plan] = {}  # the one last used comes last
 
@@ -91,4 +97,6 @@ class TensorRtRunner(DeviceRunner):
         if not enqueue():  # the first run at a shape does work that cannot be recorded
             raise self._log.failure("run an engine")
         memory.compute().synchronize()
+        if self._kernels_file:
+            write_whole(self._kernels_file, bytes(self._kernels.serialize()))
         return _Plan(context, outputs, Graph(enqueue, self._stream))

@@ -16,6 +16,10 @@ class Missing(UsageError):
     pass
 
 
+class Broken(Missing):
+    """Installed, but it does not load."""
+
+
 @dataclass(frozen=True)
 class Gpu:
     name: str
@@ -45,6 +49,11 @@ def gpu() -> Gpu:
     major = checked(driver.cuDeviceGetAttribute(attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
     minor = checked(driver.cuDeviceGetAttribute(attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
     name = checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode()
+    if version < 13000 or (major, minor) < (7, 5):
+        raise Missing(
+            f"{name} has compute capability {major}.{minor} and a driver for CUDA {version // 1000}; "
+            "7.5 and 13 are needed. Update the driver, or use a newer GPU."
+        )
     return Gpu(name, (major, minor), f"{version // 1000}.{version % 1000 // 10}")
 
 
@@ -91,6 +100,15 @@ def nvdec() -> Any:
     return _library("PyNvVideoCodec", "PyNvVideoCodec")
 
 
+def nvdec_codecs() -> list[str]:
+    nvc = nvdec()
+    codecs = {"h264": nvc.cudaVideoCodec.H264, "hevc": nvc.cudaVideoCodec.HEVC}
+    try:
+        return [name for name, codec in codecs.items() if nvc.GetDecoderCaps(codec=codec)["supported"]]
+    except (nvc.PyNvVCException, nvc.PyNvVCExceptionUnsupported, RuntimeError) as error:
+        raise Broken(f"NVDEC does not answer ({str(error).strip().splitlines()[0]}).") from None
+
+
 def require() -> None:
     """All that running engines needs."""
     problems = []
@@ -110,4 +128,4 @@ def _library(module: str, name: str) -> Any:
     except ModuleNotFoundError:
         raise Missing(f"{name} is not installed. {INSTALL}") from None
     except (ImportError, OSError, RuntimeError) as error:
-        raise Missing(f"{name} cannot be loaded ({str(error).strip().splitlines()[0]}).") from None
+        raise Broken(f"{name} cannot be loaded ({str(error).strip().splitlines()[0]}).") from None

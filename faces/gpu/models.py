@@ -13,7 +13,7 @@ from stillyou.engines.gpu.memory import DeviceArray
 from stillyou.engines.heads import Candidates
 from stillyou.engines.manifest import ModelSpec
 from stillyou.engines.runner import Runner
-from stillyou.faces.align import CHIP_PX, similarity
+from stillyou.faces.align import CHIP_PX, TEMPLATE, similarity
 from stillyou.faces.detect import MAX_OVERLAP, Detector, Face, Window
 from stillyou.faces.gpu import kernels
 from stillyou.faces.gpu.picture import DevicePicture
@@ -71,6 +71,14 @@ class GpuDetector(Detector):
 class GpuModels(FaceModels):
     on_gpu = True
     _detector_type = GpuDetector
+
+    def warm_up(self) -> None:
+        blank = DevicePicture.upload(YuvPicture(*(np.zeros((side, side), np.uint8) for side in (128, 64, 64))))
+        face = blank, Face(np.array([20.0, 20, 100, 100]), TEMPLATE, 1.0)
+        for power in range(self.recogniser.max_batch.bit_length()):
+            self.recognise([face] * 2**power)
+        for power in range(self.detector.runner.max_batch.bit_length()):
+            self.detector.refine([face] * 2**power)
 
     def resident(self, picture: Picture) -> Picture:
         return DevicePicture.upload(picture) if isinstance(picture, YuvPicture) else picture

@@ -12,6 +12,8 @@ SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 def has(part):
     try:
         part()
+    except toolkit.Broken as problem:
+        pytest.fail(str(problem))
     except toolkit.Missing as problem:
         pytest.skip(str(problem))
 
@@ -25,7 +27,7 @@ def _a_gpu_or_the_simulator():
 
 @pytest.fixture
 def tensorrt():
-    has(toolkit.require)
+    has(toolkit.tensorrt)
 
 
 @pytest.fixture

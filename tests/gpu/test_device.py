@@ -49,15 +49,15 @@ def test_nvdec_gives_the_cpus_frames(nvdec, tmp_path, codec):
 
     from stillyou.stream.nvdec import NvDecoder
 
-    film(tmp_path / "a.mp4", codec)
+    film(tmp_path / "a.mp4", codec, (1920, 1080), preset="ultrafast")
     (actual, notes), (expected, _) = (unpacked(tmp_path / "a.mp4", hardware) for hardware in (NvDecoder, None))
     assert not notes and len(actual) == len(expected) > 0
-    for (time_s, luma), (expected_s, expected_luma) in zip(actual, expected, strict=True):
-        assert time_s == pytest.approx(expected_s, abs=1e-3) and np.array_equal(luma, expected_luma)
+    for (time_s, pixels), (expected_s, expected_pixels) in zip(actual, expected, strict=True):
+        assert time_s == pytest.approx(expected_s, abs=1e-3) and np.array_equal(pixels, expected_pixels)
 
 
-def test_a_search_finds_whom_the_cpu_finds(tensorrt, stillyou, enrol, data):
+def test_a_search_finds_whom_the_cpu_finds(tensorrt, nvdec, stillyou, enrol, data):
     enrol()
     gpu, cpu = (stillyou("search", "--json", "--backend", backend, data / "clips") for backend in ("auto", "openvino"))
-    assert gpu.status == 0 and "on tensorrt" in gpu.err
+    assert gpu.status == 0 and "on tensorrt" in gpu.err and "decoding on the CPU" not in gpu.err
     assert sorted((s["source"], s["case"]) for s in gpu.lines) == sorted((s["source"], s["case"]) for s in cpu.lines)

@@ -118,12 +118,16 @@ def test_searching_a_gallery():
 
 
 def test_a_face_is_found_aligned_and_embedded_as_on_the_cpu(pack, models, device_runner, monkeypatch):
+    from numba.cuda.core import config
+
     from stillyou.faces.gpu.models import GpuModels
 
     monkeypatch.setattr("stillyou.faces.models.open_runner", device_runner)
     turn = cv2.getRotationMatrix2D((64, 64), 12, 0.9)
     picture = yuv(cv2.warpAffine(drawn_faces((128, 128))[0], turn, (128, 128)), full_range=True)
     with GpuModels(pack) as gpu:
+        if not config.ENABLE_CUDASIM:  # it would take a minute there
+            gpu.warm_up()
         there = gpu.resident(picture)
         (face, *_), (expected, *_) = (
             each.detector.detect([each.detector.close_up(where, (0, 0, 128, 128), 128)])[0]

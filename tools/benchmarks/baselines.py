@@ -17,6 +17,8 @@ from stillyou.faces.align import CHIP_PX, similarity
 from stillyou.faces.detect import suppress, working_scale
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.matching import Matcher
+from stillyou.stream import recordings
+from stillyou.stream.decoding import Encoded, Needs
 
 # A script spends as long on a frame whatever came before it, so it is timed on the first 3 frames of every 25.
 SAMPLED, OF_EVERY = 3, 25
@@ -37,6 +39,21 @@ def decode_alone(video: Path) -> Run:
         container.streams.video[0].thread_type = "AUTO"
         count = sum(1 for _ in container.decode(video=0))
     return Run(count / (time.perf_counter() - began), [])
+
+
+def nvdec_alone(video: Path) -> Run:
+    """Every frame, left in the decoder's own memory."""
+    from stillyou.stream.nvdec import NvDecoder
+
+    media = recordings.collect([str(video)])
+    first = next(recordings.read(media.sources[0], media.locations[0])).content
+    assert not isinstance(first, Encoded)
+    decoder, count = NvDecoder("h264", first()), 0
+    began = time.perf_counter()
+    for item in recordings.read(media.sources[0], media.locations[0], None, Needs(packets=True)):
+        assert isinstance(item.content, Encoded)
+        count += len(decoder.decode(item.content.data, item.time_s))
+    return Run((count + len(decoder.decode(b"", 0))) / (time.perf_counter() - began), [])
 
 
 def usual_script(pack: Pack, folder: Path) -> Script:

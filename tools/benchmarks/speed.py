@@ -59,6 +59,7 @@ class Bench:
             output.say(f"Measuring the {models.describe()}, with {counted(cores(), 'core')}.")
             self._cast = Cast(data, models)
         self._calibration = calibration
+        self._notes: list[str] = []
         self._scenes = {
             name: shown
             for name, walks in self._cast.script().items()
@@ -74,6 +75,10 @@ class Bench:
         yield Result("decoding alone", limit.fps, "frames/s")
         yield Result("search", ours.fps, "frames/s")
         yield Result("search against decoding alone", ours.fps / limit.fps, "times")
+        if self._backend == Backend.TENSORRT and "decoding on the CPU" not in str(self._notes):
+            limit = baselines.nvdec_alone(self._video)
+            yield Result("NVDEC alone", limit.fps, "frames/s")
+            yield Result("search against NVDEC alone", ours.fps / limit.fps, "times")
         for name, walks in self._scenes.items():
             if enrolled := [walk for walk in walks if walk.case]:
                 yield Result(f"found {name}", len(_found(ours, enrolled)), f"of {len(enrolled)}")
@@ -166,6 +171,10 @@ class Bench:
         done = subprocess.run([*self._command(name), *arguments], capture_output=True, text=True, check=False)
         if done.returncode:
             raise StillyouError(f"`{name}` failed in the benchmark: {done.stderr.strip()}")
+        for line in done.stderr.splitlines():
+            if name == "search" and line.startswith("note:") and line not in self._notes:
+                self._notes.append(line)
+                output.say(line, "yellow")
         return done.stdout
 
 
