@@ -23,6 +23,8 @@ TILE_OVERLAP = 192  # wider than any face that the next coarser scale could miss
 SMALLEST_PX = 16  # the narrowest face, in the network's input, that is found reliably
 SCALE_STEP = 5  # networks find faces over a range of 1 to 15 and more, so neighbouring scales overlap
 MAX_OVERLAP = 0.4
+SMALLER = 0.65  # a face this much smaller than the one it overlaps is someone else's
+DETAILED_PX = 72  # from this width on, a still closer look gives landmarks with which more people are recognised
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,20 @@ class Detector:
 
     def find(self, picture: Picture, min_face_px: int) -> list[Face]:
         """Every face of a still picture, faint ones too."""
-        return merged([face for faces in self.detect(self.survey(picture, min_face_px)) for face in faces])
+        return merged(
+            [face for faces in self.detect(self.survey(picture, min_face_px)) for face in faces], self.certain
+        )
 
     def refine(self, faces: Sequence[tuple[Picture, Face]]) -> list[Face]:
         """Look again at each face, centred and at one size, so that its landmarks do not depend on how it was found."""
-        windows = [self.close_up(picture, boxes.square_around(face.box, 1.7), 128) for picture, face in faces]
+        refined = self._again(faces, 1.7, 128)
+        large = [index for index, face in enumerate(refined) if face.width >= DETAILED_PX]
+        for index, closer in zip(large, self._again([(faces[i][0], refined[i]) for i in large], 1.3, 288), strict=True):
+            refined[index] = replace(refined[index], landmarks=closer.landmarks)
+        return refined
+
+    def _again(self, faces: Sequence[tuple[Picture, Face]], surroundings: float, side: int) -> list[Face]:
+        windows = [self.close_up(picture, boxes.square_around(face.box, surroundings), side) for picture, face in faces]
         refined = []
         for (_, face), again in zip(faces, self.detect(windows), strict=True):
             same = [other for other in again if boxes.overlaps(face.box, other.box)[0, 0] > MAX_OVERLAP]
@@ -156,13 +167,19 @@ def suppress(corners: Floats, scores: Floats) -> list[int]:
     return kept
 
 
-def merged(faces: list[Face]) -> list[Face]:
-    """One face where windows overlap. A window's edge cuts faces, so a box that lies within a surer one goes too."""
+def merged(faces: list[Face], certain: float) -> list[Face]:
+    """One face where windows overlap. A window's edge cuts faces, so a box that lies within a surer one goes too,
+    unless it is `certain` and smaller both ways: a child on someone's arm."""
     kept: list[Face] = []
-    for face in sorted(faces, key=lambda face: -face.score):
-        others = [other.box for other in kept]
-        smaller = np.minimum(boxes.areas(face.box), boxes.areas(others))
-        if face.width > 0 and not (boxes.intersections(face.box, others)[0] > 0.65 * smaller).any():
+    for face in sorted((face for face in faces if face.width > 0), key=lambda face: -face.score):
+        others = np.reshape([other.box for other in kept], (-1, 4))
+        within = boxes.intersections(face.box, others)[0] > 0.65 * np.minimum(
+            boxes.areas(face.box), boxes.areas(others)
+        )
+        if within.any() and face.score >= certain:
+            ratios = (face.box[2:] - face.box[:2]) / (others[:, 2:] - others[:, :2])
+            within &= (ratios.max(1) > SMALLER) & (ratios.min(1) < 1 / SMALLER)
+        if not within.any():
             kept.append(face)
     return kept
 

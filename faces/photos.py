@@ -55,7 +55,13 @@ def taken_at(path: Path) -> datetime | None:
         moment = datetime.fromisoformat(text + str(tags.get(ExifTags.Base.OffsetTimeOriginal, "")))
     except ValueError:
         return None
-    return moment if moment.tzinfo else moment.astimezone()
+    return None if moment.year < 1900 else moment if moment.tzinfo else moment.astimezone()
+
+
+def pages(path: Path) -> int:
+    """Of a scan or an animation. The further pictures of an MPO or HEIC file are previews and depth maps."""
+    with Image.open(path, formats=FORMATS) as image:
+        return 1 if image.format in ("MPO", "HEIF") else getattr(image, "n_frames", 1)
 
 
 def encode(pixels: Pixels, *, lossless: bool = False) -> bytes:
@@ -70,8 +76,9 @@ def decode(content: bytes) -> Pixels:
 
 
 def _rgb(image: Image.Image) -> Pixels:
-    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith("I"):  # grey of 10 to 16 bits, which `convert` would clip to white
+        values = np.asarray(image)
+        image = Image.fromarray((values >> max(int(values.max()).bit_length() - 8, 0)).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))

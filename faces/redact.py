@@ -1,6 +1,7 @@
 """Pictures of one person in which nobody else can be recognised."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import cv2
 import numpy as np
@@ -8,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from stillyou.arrays import Pixels
 from stillyou.faces import boxes
+from stillyou.faces.detect import SMALLER
 from stillyou.faces.picture import Picture, Rect, resize
 
 SCENE_PX = 960
 BACKGROUND_CELLS = 56  # how much of the scene survives outside the person, across its longer side
+CELLS_PER_FACE = 4  # and at most, across a face as near as theirs
 MARK = (255, 196, 0)
 
 
@@ -21,12 +24,15 @@ def cut_out(picture: Picture, rect: Rect, longest_px: int, box: ArrayLike, other
     size = max(1, round((rect[2] - rect[0]) * zoom)), max(1, round((rect[3] - rect[1]) * zoom))
     clear = picture.rgb(rect, size)
     pixels = clear.copy()
-    for other in others:
-        area = _area(boxes.grown(other, 0.2), rect, size)
-        pixels[area] = _blurred(clear[area], 3)
-    # Where the boxes overlap, the middle of this face stays: a neighbour's box may reach that far, their face not.
     own = _area(boxes.grown(box, -0.1), rect, size)
-    pixels[own] = clear[own]
+    small = boxes.areas(np.asarray(others)) < SMALLER**2 * boxes.areas(box)
+    # A neighbour's box may reach over the middle of this face, where their face is not. A small face may be in front.
+    for in_front in (False, True):
+        for other in compress(others, small == in_front):
+            area = _area(boxes.grown(other, 0.2), rect, size)
+            pixels[area] = _blurred(clear[area], 3)
+        if not in_front:
+            pixels[own] = clear[own]
     return pixels
 
 
@@ -37,18 +43,15 @@ def portrait(picture: Picture, box: ArrayLike, others: Sequence[ArrayLike]) -> P
 def scene(picture: Picture, box: ArrayLike, others: Sequence[ArrayLike]) -> Pixels:
     """The whole frame with the face marked.
 
-    All but the person's head and chest is blurred, so that a face the detector missed is hidden too.
+    All but the person's head is blurred, so that a face the detector missed is hidden too.
     """
     whole = (0, 0, *picture.size)
     clear = cut_out(picture, whole, SCENE_PX, box, others)
     size = clear.shape[1], clear.shape[0]
-    pixels = _blurred(clear, BACKGROUND_CELLS)
-    x1, y1, x2, y2 = np.asarray(box).tolist()
-    width, height = x2 - x1, y2 - y1
-    for part in (boxes.grown(box, 0.25), (x1 - 0.6 * width, y2, x2 + 0.6 * width, y2 + 2 * height)):
-        area = _area(part, whole, size)
-        pixels[area] = clear[area]
-    rows, columns = _area(boxes.grown(box, 0.25), whole, size)
+    widths = max(picture.size) / max(np.diff(np.asarray(box)[::2]).item(), 1)
+    pixels = _blurred(clear, round(min(BACKGROUND_CELLS, CELLS_PER_FACE * widths)))
+    rows, columns = head = _area(boxes.grown(box, 0.25), whole, size)
+    pixels[head] = clear[head]
     cv2.rectangle(pixels, (columns.start, rows.start), (columns.stop, rows.stop), MARK, 2)
     return pixels
 

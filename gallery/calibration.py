@@ -10,7 +10,6 @@ Cohorts say little about faces that are like none of them, so a pair is never st
 import io
 import math
 import zipfile
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -123,10 +122,8 @@ class Templates:
             for cohort, known in self._against.items()
         }
 
-    def strengths(self, embedding: Floats, among: Sequence[int] | None = None) -> Floats:
+    def strengths(self, embedding: Floats) -> Floats:
         calibration = self._calibration
-        if among is not None:
-            return calibration.strengths(self.embeddings[among], embedding[None])[:, 0]
         cohort = int(calibration.cohorts(embedding))
         if cohort not in self._against:
             self._against[cohort] = calibration.against(cohort, self.embeddings)

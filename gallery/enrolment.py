@@ -92,13 +92,18 @@ class Enroller:
         origin = f"{sha256(path)}/{face_number or 1}"
         return CheckedPhoto(path, origin, pixels, embedding, notices)
 
-    def enrol(self, details: Details, checked: Sequence[CheckedPhoto]) -> Enrolled:
+    def enrol(self, details: Details, checked: Sequence[CheckedPhoto], *, reopen: bool = True) -> Enrolled:
         """All of the photos or none."""
         details.check()
         gallery, result = self._gallery, Enrolled(details.ref)
         added = []
         with gallery.transaction():
             claim(gallery, self._models.pack)
+            if (known := cases.find(gallery, details.ref)) and known.closed_at:
+                closed = f"case {known.ref} was closed on {known.closed_at[:10]}"
+                if not reopen:
+                    raise InputError(f"{closed}. To open it again, enrol a photo with --case.")
+                result.notices.append(f"{closed}, and is now open again.")
             case_id = cases.save(gallery, details, correct=False)
             for photo in checked:
                 if gallery.value("SELECT 1 FROM photos WHERE case_id = ? AND origin = ?", case_id, photo.origin):
@@ -136,7 +141,9 @@ class Enroller:
                 f"`stillyou cases drop-photo REF {photo_id}`"
             )
         if others := [match.case for match in self._known.alerts(embedding) if match.case != ref]:
-            remarks.append(f"this seems to show someone already enrolled, as case {others[0]}")
+            remarks.append(
+                f"this seems to show someone already enrolled, as case {others[0]}; only the closer will be sighted"
+            )
         self._known.add([(ref, photo_id)], embedding[None])
         return remarks
 

@@ -1,6 +1,5 @@
 """Searches a large gallery on a GPU."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,9 +36,9 @@ class GpuTemplates(Templates):
         self._face = _upload(np.zeros(self.embeddings.shape[1] + 2 * len(self._calibration.means)))
         self._strengths = cuda.device_array(len(self.embeddings), np.float32)
 
-    def strengths(self, embedding: Floats, among: Sequence[int] | None = None) -> Floats:
-        if among is not None or not len(self.embeddings):
-            return super().strengths(embedding, among)
+    def strengths(self, embedding: Floats) -> Floats:
+        if not len(self.embeddings):
+            return super().strengths(embedding)
         cohort = int(self._calibration.cohorts(embedding))
         if cohort not in self._resident_against:
             self._resident_against[cohort] = _upload(self._calibration.against(cohort, self.embeddings))

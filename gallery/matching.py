@@ -16,6 +16,8 @@ FALSE_ALERT_RATE = 0.001
 # Templates share the rate equally, but never among fewer than this. A photo taken by the site's own camera is more
 # like everyone there than calibration expects, and a small gallery would have no margin for that.
 MIN_SHARES = 100
+NO_STRANGER = 3.5  # a stronger template may be the person's own
+MAX_IN_COMMON = 1.5
 LARGE = 20_000  # templates; fewer take a CPU about a millisecond, which is not worth a CUDA context
 
 
@@ -45,8 +47,9 @@ class Matcher:
         self._calibration, self._rate = calibration, rate
         self._templates = kind(calibration)
         self.cases: list[str] = []  # of each template
-        self._photos: list[int] = []
+        self.photos: list[int] = []
         self._of_case: dict[str, list[int]] = defaultdict(list)
+        self._sample = np.empty(0, np.intp)  # one template of each case
         self._threshold = np.inf
 
     @classmethod
@@ -71,29 +74,42 @@ class Matcher:
 
     def add(self, owners: Sequence[tuple[str, int]], embeddings: Floats) -> None:
         """Templates, each with its case and photo."""
+        firsts = []
         for case, photo in owners:
+            if case not in self._of_case:
+                firsts.append(len(self.cases))
             self._of_case[case].append(len(self.cases))
             self.cases.append(case)
-            self._photos.append(photo)
+            self.photos.append(photo)
         self._templates.add(embeddings)
+        self._sample = np.r_[self._sample, np.array(firsts, np.intp)]
         self._threshold = threshold(self._calibration, self._rate, len(self.cases))
 
     def strengths(self, embedding: Floats) -> Floats:
-        return self._templates.strengths(embedding)
+        """Of each template, less what the face has in common with the gallery as a whole.
+
+        A gallery may be of one kind that calibration has not seen: old prints of children from one town, say. A
+        passer-by of that kind is a little like all of them, which is no evidence for any.
+        """
+        strengths = self._templates.strengths(embedding)
+        others = strengths[self._sample]
+        others = others[others < NO_STRANGER]
+        if not others.size:
+            return strengths
+        return strengths - np.clip(np.median(others) - others.size**-0.5, 0, MAX_IN_COMMON)  # less its own error
 
     def match(self, embedding: Floats, template: int, strength: float) -> Match:
         score = round(float(self._templates.embeddings[template] @ embedding), 4)
         chance = float(f"{self._calibration.chance(strength):.2g}")
-        return Match(self.cases[template], self._photos[template], score, strength, chance, strength >= self._threshold)
+        return Match(self.cases[template], self.photos[template], score, strength, chance, strength >= self._threshold)
 
     def best(self, embedding: Floats, case: str | None = None) -> Match | None:
         """The strongest template, of one case or of all. None if there is no template."""
-        among = None if case is None else self._of_case.get(case, [])
-        if not self.cases or among == []:
+        if not (self.cases if case is None else self._of_case.get(case)):
             return None
-        strengths = self._templates.strengths(embedding, among)
-        index = int(strengths.argmax())
-        return self.match(embedding, among[index] if among else index, float(strengths[index]))
+        strengths = self.strengths(embedding)
+        index = int(strengths.argmax()) if case is None else max(self._of_case[case], key=strengths.item)
+        return self.match(embedding, index, float(strengths[index]))
 
     def alerts(self, embedding: Floats) -> list[Match]:
         """Every template above the threshold, the strongest first."""

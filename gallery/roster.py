@@ -42,6 +42,8 @@ class Roster:
         cells = dict.fromkeys(COLUMNS, "") | row.cells
         if row.overflows:
             raise InputError("more cells than the header has. Put quotes around a name that holds a comma.")
+        if any("\n" in cells[column] for column in COLUMNS):
+            raise InputError("a cell runs over several lines, and may have swallowed the rows above. Check its quotes.")
         for column in ("case", "photo"):
             if not cells[column]:
                 raise InputError(f'"{column}" is empty.')
@@ -74,7 +76,10 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
         try:
             for cells in reader:
                 if {"case", "photo"} <= set(header := _as_header(cells)):
-                    return header, [(reader.line_num, record) for record in reader]
+                    records = [(reader.line_num, record) for record in reader]
+                    if records and text.count('"') % 2 and "\n" in "".join(records[-1][1]).strip():
+                        raise csv.Error("a quote above is never closed")
+                    return header, records
         except csv.Error as error:
             raise UsageError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
     raise UsageError(f'{path}: no header with "case" and "photo". The columns are {", ".join(COLUMNS)}.')

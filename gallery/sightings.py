@@ -7,6 +7,9 @@ import msgspec
 from stillyou.gallery.database import Gallery
 
 _COLUMNS = ("source", "camera", "place", "seen_at", "start_s", "end_s", "score", "chance", "box", "age", "occluded")
+# A second search of a file may know less than the first: it may lack --recorded, or be stopped early.
+_KEPT = {"seen_at": "coalesce(?, seen_at)", "end_s": "max(?, end_s)"}
+_UPDATES = ", ".join(f"{column} = {_KEPT.get(column, '?')}" for column in _COLUMNS)
 
 
 class Sighting(msgspec.Struct, kw_only=True):
@@ -50,7 +53,7 @@ def save(gallery: Gallery, sighting: Sighting, evidence: Evidence | None, footag
             ).lastrowid
             gallery.audit("sighting", sighting.case, sighting=sighting.id)
         elif not gallery.execute(
-            f"UPDATE sightings SET photo_id = ?, {' = ?, '.join(_COLUMNS)} = ? WHERE id = ?",
+            f"UPDATE sightings SET photo_id = ?, {_UPDATES} WHERE id = ?",
             *(sighting.photo, *values, sighting.id),
         ).rowcount:
             return False

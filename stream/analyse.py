@@ -55,7 +55,7 @@ class Analyser:
         detections = iter(self._models.detector.detect([window for group in windows for window in group]))
         results, wanted = [], []
         for (frame, picture), rects, group in zip(batch, regions, windows, strict=True):
-            faces = merged([face for _ in group for face in next(detections)])
+            faces = merged([face for _ in group for face in next(detections)], self._models.detector.certain)
             result, views = self._track(frame, picture, faces, rects)
             results.append(result)
             wanted += views

@@ -12,6 +12,7 @@ from stillyou.stream import urls
 from stillyou.stream.decoding import LOOKS, Decoded, Decoder, Needs
 
 TIMEOUT_S = 6
+UNDECODABLE_S = 90  # some cameras send a keyframe only once a minute
 OPTIONS = {
     "rtsp_flags": "prefer_tcp",
     "allowed_media_types": "video",
@@ -68,7 +69,10 @@ class Camera:
         stream.thread_count = 1  # each further thread holds a frame back; cameras are parallel already
         decode = Decoder(stream, self._needs)
         previous: tuple[float | None, float] | None = None
+        shown = time.monotonic()
         for packet in container.demux(stream):
+            if time.monotonic() - shown > UNDECODABLE_S:
+                raise CameraError(f"nothing that it sent for {UNDECODABLE_S} s could be decoded")
             try:
                 pieces = decode(packet)
             except av.FFmpegError:
@@ -84,6 +88,7 @@ class Camera:
                     self._time_s += step if step and 0 < step < waited + 2 else waited
                 previous = stamp_s, arrived
                 if not corrupt:
+                    shown = arrived
                     yield Decoded(self._time_s, time.time(), 0.0, content)
 
 

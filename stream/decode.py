@@ -38,6 +38,8 @@ class Lane:
                 self._send(parcel)
         except InputError as problem:
             error = str(problem) if str(problem).startswith(source.label) else f"{source.label}: {problem}."
+        except Exception as problem:  # noqa: BLE001 - whatever one file does to a library, the others are still searched
+            error = f"{source.label}: it cannot be read ({type(problem).__name__}: {problem})."
         if not self._stop.is_set():
             self._send(Stopped(number, error))
 

@@ -28,6 +28,7 @@ SAME_PERSON = 4.0  # two views of one track
 RESEMBLES = 2.5  # a single view and the case that the fused views match
 OVERTAKES = 1.5  # how much stronger another case must be to raise a second sighting
 PASSERS_PER_TRACK = 8
+LONGEST_INTERVAL_S = 30.0  # between the frames of a time-lapse; a longer one is a break in the recording
 RELOAD_EVERY_S = 0.5
 
 
@@ -46,7 +47,7 @@ class _Passer:
 @dataclass
 class _Track:
     passers: list[_Passer] = field(default_factory=list)  # the one last seen comes last
-    holds: Pass | None = None  # kept open while the track lasts, even if the face is covered for long
+    holds: Pass | None = None  # kept open while the track lasts, unless its views show someone else
     confirmed: bool = False  # whether the last view showed that pass's person
     found: set[str] = field(default_factory=set)
 
@@ -77,9 +78,8 @@ class Recorder:
 
     def step(self, analysed: Analysed, picture: Picture | None) -> list[Message]:
         """`picture` is needed if there are views."""
-        self._follow_gallery()
         frame, scene = analysed.frame, self._scenes[analysed.frame.source]
-        events = self._complete(frame.source, [p for p in scene.passes if frame.time_s - p.present_s > GAP_S])
+        events = self._follow_gallery() + self._complete_absent(frame, LONGEST_INTERVAL_S)
         for view in analysed.views:
             assert picture is not None
             others = [box for track, box in analysed.faces if track != view.track]
@@ -92,7 +92,7 @@ class Recorder:
         for number in analysed.ended:
             if track := scene.tracks.pop(number, None):
                 self._leave(track, track.passers)
-        return events
+        return events + self._complete_absent(frame, GAP_S)
 
     def stop(self, source: int) -> list[Message]:
         """The source has ended, or is down."""
@@ -132,7 +132,8 @@ class Recorder:
         track.confirmed = bool(alone and alone.strength >= RESEMBLES)
         if track.holds and not (track.confirmed and track.holds is passer.passing):
             track.holds.followed_s = track.holds.sighting.end_s
-            if view.quality > track.holds.best_quality * 0.6:  # a clear view of someone else
+            clear = view.quality > track.holds.best_quality * 0.6
+            if clear or frame.time_s - track.holds.sighting.end_s > GAP_S:  # it is someone else, not a bad view
                 track.holds = None
         if own and passer.passing and track.confirmed:
             track.holds = passer.passing
@@ -175,6 +176,10 @@ class Recorder:
         if footage:
             scene.ids.add(passing.sighting.id)
         return [Alert(msgspec.structs.replace(passing.sighting))]
+
+    def _complete_absent(self, frame: Frame, for_s: float) -> list[Message]:
+        passes = self._scenes[frame.source].passes
+        return self._complete(frame.source, [p for p in passes if frame.time_s - p.present_s > for_s])
 
     def _complete(self, source: int, passes: list[Pass]) -> list[Message]:
         scene = self._scenes[source]
@@ -222,8 +227,15 @@ class Recorder:
             unmatched = [(p.fusion.embedding, p.near_miss) for p in passers if p.near_miss and not p.passing]
             self._near_misses.offer(self._matcher, unmatched, track.found)
 
-    def _follow_gallery(self) -> None:
-        if time.monotonic() - self._checked >= RELOAD_EVERY_S:
-            self._checked = time.monotonic()
-            if (current := revision(self._gallery)) != self._revision:
-                self._revision, self._matcher = current, self._load()
+    def _follow_gallery(self) -> list[Message]:
+        """A pass whose photo is no longer searched for ends, and the person may raise another."""
+        if time.monotonic() - self._checked < RELOAD_EVERY_S:
+            return []
+        self._checked = time.monotonic()
+        if (current := revision(self._gallery)) == self._revision:
+            return []
+        self._revision, self._matcher = current, self._load()
+        events = []
+        for source, scene in self._scenes.items():
+            events += self._complete(source, [p for p in scene.passes if p.sighting.photo not in self._matcher.photos])
+        return events

@@ -36,7 +36,7 @@ class Collection:
     sources: list[Source] = field(default_factory=list)
     locations: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    passed_over: int = 0  # files in folders that are neither video nor picture
+    passed_over: int = 0  # files in folders that are neither video nor picture, and hidden folders
 
 
 def collect(paths: Sequence[str]) -> Collection:
@@ -74,6 +74,7 @@ def collect(paths: Sequence[str]) -> Collection:
         visited = set()
         for folder, subfolders, names in os.walk(given, onerror=refuse, followlinks=True):
             visited.add(Path(folder).resolve())
+            found.passed_over += sum(subfolder[0] == "." for subfolder in subfolders)
             subfolders[:] = sorted(s for s in subfolders if s[0] != "." and Path(folder, s).resolve() not in visited)
             for name in sorted(names):
                 if name[0] != "." and Path(name).suffix.lower() in STILL_SUFFIXES + VIDEO_SUFFIXES:
@@ -103,6 +104,8 @@ def _read_still(source: Source, path: Path, recorded: float | None) -> Iterator[
     y, v, u = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
     half = (width + 1) // 2, (height + 1) // 2
     yield Decoded(0.0, recorded, 1.0, lambda: YuvPicture(y, resize(u, half), resize(v, half), full_range=True))
+    if (pages := photos.pages(path)) > 1:
+        raise InputError(f"{source.label}: only the first of its {pages} pages was searched. Save each as a picture.")
 
 
 def _read_video(source: Source, location: str, recorded: float | None, needs: Needs) -> Iterator[Decoded]:
@@ -155,6 +158,10 @@ def _read_video(source: Source, location: str, recorded: float | None, needs: Ne
             raise InputError(
                 f"{source.label}: damaged between {clock_time(damaged[0])} and {clock_time(damaged[-1] + step_s)}. "
                 "The rest was searched."
+            )
+        if (count := sum(not s.disposition & s.disposition.attached_pic for s in container.streams.video)) > 1:
+            raise InputError(
+                f"{source.label}: only one of its {count} video streams was searched. Save each as a file."
             )
 
 

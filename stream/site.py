@@ -36,7 +36,7 @@ def read_site(path: Path) -> Site:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}.") from None
+        raise UsageError(f"{urls.without_secrets(str(path))}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:

@@ -5,10 +5,18 @@ from urllib.parse import quote, unquote
 
 from stillyou.errors import UsageError
 
-# The host follows the last @, since a password typed as it is may hold @ : / # ? and %.
-_URL = re.compile(r"(?P<scheme>rtsps?)://(?:(?P<user>[^:]*)(?::(?P<password>.*))?@)?(?P<rest>[^@/]+[^@]*)", re.I | re.S)
+# A password typed as it is may hold @ : / # ? and %, so the host follows the last @, unless an earlier one is plain.
+_URLS = [
+    re.compile(
+        rf"(?P<scheme>rtsps?)://(?:(?P<user>[^:/]*)(?::(?P<password>{password}))?@){login}(?P<rest>{rest})", re.I | re.S
+    )
+    for password, login, rest in [
+        (".*?", "??", r"\d+\.\d+\.\d+\.\d+(?::\d+)?/.*"),
+        (".*", "?", r"(?:[\w.-]+|\[[\w:.%]+\])(?::\d+)?(?:[/?].*)?"),
+    ]
+]
 # Some cameras take the password in the path or the query.
-_IN_PATH = re.compile(r"((?:password|passwd|pass|pwd|token|secret|auth|key)=).*?(?=&|_channel=|$)", re.I | re.S)
+_IN_PATH = re.compile(r"((?:pas|pw|token|secret|auth|key|sig)[a-z]*=).*?(?=&\w+=|_channel=|$)", re.I | re.S)
 
 
 def public(url: str) -> str:
@@ -36,8 +44,10 @@ def without_secrets(text: str) -> str:
 
 
 def _parse(url: str) -> re.Match[str]:
-    if parts := _URL.fullmatch(url.strip()):
+    if parts := next(filter(None, (form.fullmatch(url.strip()) for form in _URLS)), None):
         return parts
-    # Without an @ there is no telling a password from a port, so nothing after a colon is shown.
-    shown = without_secrets(url) if "@" in url else url.partition(":")[0]
-    raise UsageError(f"{shown}: not a camera's URL. Write rtsp://user:password@host/path; for files, use `search`.")
+    # There is no telling where its password is, so nothing from the first colon on is shown.
+    raise UsageError(
+        f"{without_secrets(url.partition(':')[0])}…: not a camera's URL. Write rtsp://user:password@host/path; "
+        "for files, use `search`."
+    )

@@ -9,6 +9,7 @@ BETTER = 1.15  # a view this much better than the best so far is taken
 CHECK_EVERY_S = 1.0  # the track may have slid to someone else
 CHECK_UNCHANGED_EVERY_S = 4.0
 SAME_LOOK, UNCHANGED_LOOK = 0.75, 0.97  # correlations of thumbnails
+SUDDEN = 3.0  # times the usual change from frame to frame: two people in one light can look much alike
 SAME_FACE = 0.5  # cosine of embeddings
 
 
@@ -19,14 +20,19 @@ class ViewPicker:
     last_s: float = 0.0
     last_look: Floats | None = None
     last_embedding: Floats | None = None
+    previous_look: Floats | None = None  # in the frame before, taken or not
+    usual_change: float = 0.03
 
     def wants(self, time_s: float, quality: float, look: Floats) -> bool:
+        change = 0.0 if self.previous_look is None else 1 - float(look @ self.previous_look)
+        sudden = change > max(SUDDEN * self.usual_change, 1 - UNCHANGED_LOOK)
+        self.previous_look, self.usual_change = look, 0.75 * self.usual_change + 0.25 * change
         if self.last_look is None or quality > self.best_quality * BETTER:
             return True
         likeness = float(look @ self.last_look)
         if time_s - self.last_s >= (CHECK_UNCHANGED_EVERY_S if likeness >= UNCHANGED_LOOK else CHECK_EVERY_S):
             return True
-        return quality >= self.best_quality / 2 and (self.taken < FIRST_VIEWS or likeness < SAME_LOOK)
+        return quality >= self.best_quality / 2 and (self.taken < FIRST_VIEWS or likeness < SAME_LOOK or sudden)
 
     def took(self, time_s: float, quality: float, look: Floats, embedding: Floats) -> None:
         if self.last_embedding is not None and embedding @ self.last_embedding < SAME_FACE:

@@ -108,7 +108,7 @@ def test_an_engine_that_cannot_be_loaded_gives_way_and_a_passing_fault_is_not_re
         if kind in failing:
             raise MemoryError("out of memory")
 
-    engines = EngineCache(trt, "a Turing GPU", objection, turing=True)
+    engines = EngineCache(trt, "a GPU", objection)
     with pytest.raises(EngineError, match="out of memory"):
         engines.get(small.recogniser)
     failing = {"fp16"}

@@ -91,7 +91,7 @@ def _enrol_rows(enroller: Enroller, roster: Roster, json: bool) -> int:
     for row in output.tracked(roster.rows, "Enrolling"):
         try:
             details, photo, face = roster.read(row)
-            _show(enroller.enrol(details, [enroller.check(photo, face)]), json)
+            _show(enroller.enrol(details, [enroller.check(photo, face)], reopen=False), json)
         except InputError as error:
             failed += 1
             output.error(f"{roster.path}, line {row.line}: {str(error).replace('--face N', 'a column named face')}")

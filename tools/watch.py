@@ -1,6 +1,8 @@
 """`stillyou watch`."""
 
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +42,8 @@ def watch(
     """Watch live cameras until Ctrl-C."""
     if urls and config:
         raise UsageError("give the cameras' URLs or --config, not both.")
+    if heartbeat and not os.access(heartbeat.parent, os.W_OK):
+        raise UsageError(f"--heartbeat: cannot write in {heartbeat.parent}.")
     site = read_site(config) if config else Site([CameraConfig(url) for url in dict.fromkeys(urls or ())])
     if not 1 <= len(site.camera) <= MAX_CAMERAS:
         raise UsageError(f"give from 1 to {MAX_CAMERAS} cameras, as URLs or with --config site.toml.")
@@ -78,7 +82,8 @@ def watch(
                     case Stopped():
                         tell(event.source, f"{event.error} Trying again.", "red")
                     case Progress() if heartbeat and time.monotonic() >= next_beat:
-                        heartbeat.touch()
+                        with suppress(OSError):  # the health check will tell; the cameras matter more
+                            heartbeat.touch()
                         next_beat = time.monotonic() + 1
                     case Counts():
                         decoded[event.source] += event.decoded

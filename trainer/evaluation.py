@@ -63,7 +63,7 @@ def across_years(embed: Embedder, dataset: Dataset) -> Iterator[Figure]:
         _, enrolled, person = np.unique([row["person"] for row in rows], return_index=True, return_inverse=True)
         ages = np.array([int(row["age"]) for row in rows])
         gaps = ages - ages[enrolled][person]
-        probes = gaps > 0
+        probes = ~np.isin(np.arange(len(rows)), enrolled)
         scores = embeddings[probes] @ embeddings[enrolled].T
         own = person[probes, None] == np.arange(len(enrolled))
         found = scores[own] > np.quantile(scores[~own], 0.999)

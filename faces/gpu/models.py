@@ -73,7 +73,8 @@ class GpuModels(FaceModels):
     _detector_type = GpuDetector
 
     def warm_up(self) -> None:
-        blank = DevicePicture.upload(YuvPicture(*(np.zeros((side, side), np.uint8) for side in (128, 64, 64))))
+        luma, chroma = np.zeros((128, 128), np.uint8), np.zeros((64, 64), np.uint8)
+        blank = DevicePicture.upload(YuvPicture(luma, chroma, chroma))
         face = blank, Face(np.array([20.0, 20, 100, 100]), TEMPLATE, 1.0)
         for power in range(self.recogniser.max_batch.bit_length()):
             self.recognise([face] * 2**power)

@@ -1,6 +1,7 @@
 """False alerts by the age, gender and group of the passer-by, on UTKFace's test split."""
 
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from stillyou.trainer.evaluation import Figure
 
 AGES = ((0, 2), (3, 9), (10, 19), (20, 39), (40, 59), (60, 120))
 ENROLLED = 100
+GALLERIES = 100
 COMMON = 1e-3
 
 
@@ -41,11 +43,17 @@ def rates(stage: Stage, data: Path, limit: int | None = None) -> Iterator[Figure
 
     fgnet = Dataset(data, "fgnet")
     children = _Crowd(stage, fgnet, [row for row in fgnet.table() if int(row["age"]) < 10][:limit])
-    people = children.column("person")
-    alerts = (children.strengths(children.photos) >= threshold)[people[:, None] != people]
-    yield Figure(
-        "groups", "FG-NET under 10, against each other", 1000 * ENROLLED * float(alerts.mean()), "in 1,000", len(people)
-    )
+    people, random = children.column("person"), np.random.default_rng(0)
+    photos_of = {str(person): np.flatnonzero(people == person) for person in np.unique(people)}
+    alerted = []
+    for _ in range(GALLERIES):
+        enrolled = random.permutation(list(photos_of))[: len(photos_of) // 2].tolist()
+        matcher = matching.Matcher(calibration, stage.rate)
+        matcher.add([(case, 0) for case in enrolled], children.photos[[random.choice(photos_of[c]) for c in enrolled]])
+        others = compress(zip(children.photos, children.looks, strict=True), ~np.isin(people, enrolled))
+        alerted += [any(map(matcher.alerts, (photo, *looks))) for photo, looks in others]
+    condition = f"FG-NET under 10, {len(photos_of) // 2} other children enrolled"
+    yield Figure("groups", condition, 1000 * float(np.mean(alerted)), "in 1,000", len(people))
 
 
 class _Crowd:
@@ -59,7 +67,7 @@ class _Crowd:
             for n, f in enumerate(files)
         ]
         self._rows = [row for row, person in zip(rows, staged, strict=True) if person]
-        self._looks = [person.looks for person in staged if person]
+        self.looks = [person.looks for person in staged if person]
         self.photos = np.array([person.photo for person in staged if person])
 
     def column(self, name: str) -> Array:
@@ -67,5 +75,5 @@ class _Crowd:
 
     def strengths(self, enrolled: Floats) -> Floats:
         """Of each passer-by's strongest look, (enrolled, people)."""
-        starts = np.cumsum([0, *map(len, self._looks[:-1])])
-        return np.maximum.reduceat(self._calibration.strengths(enrolled, np.concatenate(self._looks)), starts, 1)
+        starts = np.cumsum([0, *map(len, self.looks[:-1])])
+        return np.maximum.reduceat(self._calibration.strengths(enrolled, np.concatenate(self.looks)), starts, 1)
