@@ -50,6 +50,26 @@ def test_templates_added_in_steps_score_as_all_pairs_do(fitted):
         np.testing.assert_allclose(actual, fitted.strengths(photos[50:], photos[:end]), atol=1e-3)
 
 
+def test_a_gallery_of_an_unknown_kind_does_not_match_all_of_that_kind():
+    fitted, people = fitting.fit(crowd(1500, 0, [0]), "weights"), crowd(2100, 7, [0])
+    photos = unit(np.array([person.photo for person in people]) + 0.45 * np.eye(64, dtype="f4")[9])
+    matcher = matching.Matcher(fitted)
+    matcher.add([(str(number), number) for number in range(100)], photos[:100])
+    unadjusted = (fitted.strengths(photos[:100], photos[100:]) >= matching.threshold(fitted, 0.001, 100)).any(0).sum()
+    assert sum(bool(matcher.alerts(photo)) for photo in photos[100:]) <= 4 < unadjusted
+    assert all(matcher.best(photo).alerts for photo in photos[:100])
+
+
+def test_many_photos_of_one_person_do_not_hide_them(fitted):
+    (person,) = crowd(1, 8, [0])
+    for refs in ("A" * 50, map(str, range(50))):
+        matcher = matching.Matcher(fitted)
+        matcher.add([(ref, 0) for ref in refs], np.tile(person.photo, (50, 1)))
+        assert matcher.best(person.looks[0]).strength == pytest.approx(
+            fitted.strength(person.photo, person.looks[0]), abs=1e-3
+        )
+
+
 def test_a_site_never_lowers_the_packs_threshold(fitted):
     site = fitting.fit(crowd(150, 5, [0]), "weights", fitted)
     assert all(site.threshold(chance) >= fitted.threshold(chance) - 1e-6 for chance in (1e-3, 1e-7))

@@ -59,6 +59,7 @@ def test_every_model_builds_at_every_precision(trt, request, tmp_path, name, rol
     assert kind != "int8" or any(node.op_type == "QuantizeLinear" for node in onnx.load_from_string(network).graph.node)
     assert len(builder.build(trt, network, model.spec, tmp_path / "timings")) > 1000
     assert (tmp_path / "timings").exists()
+    assert kind != "fp16" or builder.build(trt, network, model.spec, tmp_path / "timings", turing=True)
 
 
 @pytest.mark.parametrize("decomposed", [False, True])

@@ -43,6 +43,7 @@ SAVED_AS = {
     **{mode: lambda i, p, mode=mode: saved(i.convert(mode), p, "TIFF") for mode in ("L", "RGBA", "CMYK")},
     "palette": lambda i, p: saved(i.quantize(), p, "PNG"),
     "16-bit": lambda i, p: saved(Image.fromarray(np.asarray(i.convert("L")).astype(np.uint16) * 257), p, "PNG"),
+    "10-bit": lambda i, p: saved(Image.fromarray(np.asarray(i.convert("L")).astype(np.uint16) * 4), p, "PNG"),
     "huge": lambda i, p: saved(i.resize((i.width * 25, i.height * 25)), p, "JPEG"),
 }
 
@@ -150,3 +151,12 @@ def test_enroll_runs_as_a_script(stillyou, portrait):
     script = Path(__file__).parents[1] / "tools" / "enroll.py"
     subprocess.run([sys.executable, script, "--case", "A", portrait(0)], check=True)
     assert len(stillyou("cases", "list", "--json").lines) == 1
+
+
+def test_a_csv_does_not_bring_a_closed_case_back(stillyou, portrait, tmp_path):
+    (tmp_path / "cases.csv").write_text(f"case,photo\nA,{portrait(0)}")
+    stillyou("enroll", "--csv", tmp_path / "cases.csv")
+    stillyou("cases", "close", "A", "--yes")
+    assert "was closed" in stillyou("enroll", "--csv", tmp_path / "cases.csv").err
+    assert not stillyou("cases", "list", "--json").lines
+    assert "open again" in stillyou("enroll", "--case", "A", portrait(0)).err

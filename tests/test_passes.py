@@ -1,7 +1,9 @@
 """The stages as plain objects, on composed scenes: who is found, how often, and at what cost."""
 
+import time
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import pytest
 
@@ -9,11 +11,12 @@ from stillyou.faces import photos
 from stillyou.faces.align import align
 from stillyou.faces.picture import RgbPicture, YuvPicture
 from stillyou.gallery import cases, sightings
+from stillyou.gallery.enrolment import Enroller
 from stillyou.stream.analyse import Analyser
 from stillyou.stream.decoding import Decoded
 from stillyou.stream.messages import Alert, Completed, Settings, Source
 from stillyou.stream.parcels import frames_to_analyse
-from stillyou.stream.record import Recorder
+from stillyou.stream.record import RELOAD_EVERY_S, Recorder
 from stillyou.tools.benchmarks import footage
 from stillyou.tools.benchmarks.footage import Walk
 
@@ -120,13 +123,58 @@ def test_a_case_closed_during_a_pass_leaves_nothing(play, enrol, cast, gallery):
     assert gallery.value("SELECT count(*) FROM evidence") == 0
 
 
-def test_a_bystander_cannot_be_recognised_in_the_evidence(play, enrol, cast, gallery, models):
-    enrol("a")
-    walks = [Walk(case, cast.poses(case, 64, 1.0), 0, 1, (x, 0.5), (x, 0.5)) for case, x in (("b", 0.58), ("a", 0.5))]
-    (sighting,) = play(walks, 1).sightings
-    bystander = models.embed([models.central_chip(RgbPicture(cast.photos["b"]))[1]])[0]
-    evidence = sightings.evidence_of(gallery, sighting)
+def assert_unrecognisable(photo, evidence, models):
+    bystander = models.embed([models.central_chip(RgbPicture(photo))[1]])[0]
     for jpeg in (evidence.scene, *evidence.faces):
         picture = RgbPicture(photos.decode(jpeg))
         chips = [align(picture, face.landmarks) for face in models.find(picture, 16).sure]
         assert chips and np.max(models.embed(chips) @ bystander) < 0.45
+
+
+def test_a_bystander_cannot_be_recognised_in_the_evidence(play, enrol, cast, gallery, models):
+    enrol("a")
+    walks = [Walk(case, cast.poses(case, 64, 1.0), 0, 1, (x, 0.5), (x, 0.5)) for case, x in (("b", 0.58), ("a", 0.5))]
+    (sighting,) = play(walks, 1).sightings
+    assert_unrecognisable(cast.photos["b"], sightings.evidence_of(gallery, sighting), models)
+
+
+def test_a_small_face_in_front_of_the_person_is_blurred_too(play, enrol, cast, gallery, models):
+    enrol("a")
+    big, small = cast.poses("a", 150)[:1], cast.poses("d", 60, 1.0)[:1]
+    walks = [
+        Walk("a", big, 0, 1, MIDDLE, MIDDLE),
+        *(Walk("d", small, 0, 1, at, at) for at in [(0.57, 0.6), (0.5, 0.87)]),
+    ]
+    (sighting,) = play(walks, 0.5).sightings
+    assert_unrecognisable(cast.photos["d"], sightings.evidence_of(gallery, sighting), models)
+
+
+def test_a_brief_pass_on_a_strangers_track_is_found(play, enrol, cast):
+    enrol("a")
+    turns = [("b", 0, 1.3), ("a", 1.3, 1.9), ("b", 1.9, 3)]
+    assert spans(play([Walk(c, cast.poses(c), s, e, MIDDLE, MIDDLE) for c, s, e in turns], 3)) == [
+        near("a", 1.3, 1.7, 0.4)
+    ]
+
+
+def test_a_blurred_stranger_does_not_hold_the_sighting_open(play, enrol, cast):
+    enrol("a")
+    blurred = [cv2.GaussianBlur(pose, (0, 0), 2.5) for pose in cast.poses("d")]
+    turns = [(cast.poses("a"), 0, 1), (blurred, 1, 10), (cast.poses("a"), 10, 11)]
+    played = play([Walk(None, poses, start, end, MIDDLE, MIDDLE) for poses, start, end in turns], 11)
+    assert spans(played) == [near("a", 0, 1, 1.0), near("a", 10, 11)]
+
+
+def test_dropping_the_matched_photo_lets_another_photo_alert(play, enrol, cast, gallery, models, tmp_path):
+    enrol("a")
+    (tmp_path / "second.png").write_bytes(photos.encode(cast.photos["a"], lossless=True))
+    enroller = Enroller(gallery, models)
+    enroller.enrol(cases.Details("a"), [enroller.check(tmp_path / "second.png")])
+
+    def drop(time_s):
+        if time_s > 1 and (case := cases.get(gallery, "a")).photos == 2:
+            cases.drop_photo(gallery, case, gallery.value("SELECT photo_id FROM sightings"))
+            time.sleep(RELOAD_EVERY_S)
+
+    played = play([Walk("a", cast.poses("a"), 0, 4)], 4, at=drop)
+    assert (len(played.alerts), len(played.sightings)) == (2, 1)

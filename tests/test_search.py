@@ -6,6 +6,7 @@ from datetime import datetime
 import av
 import pytest
 from conftest import ENROLLED_FROM
+from PIL import Image
 
 from stillyou.faces import photos
 from stillyou.tools.benchmarks.cast import clip_frames
@@ -138,3 +139,21 @@ def test_a_wrong_call_exits_2(stillyou, enrol, arguments):
     enrol("a")
     done = stillyou("search", *arguments)
     assert (done.status, done.out) == (2, "") and done.err
+
+
+def test_odd_stills_are_searched_and_what_is_not_is_named(stillyou, enrol, photo, tmp_path):
+    enrol("a")
+    exif, person = Image.Exif(), Image.open(photo["a"])
+    exif.get_ifd(0x8769)[0x9003] = "0001:01:01 00:00:00"
+    person.save(tmp_path / "unset-clock.jpg", exif=exif)
+    person.save(tmp_path / "scan.tif", save_all=True, append_images=[person])
+    done = stillyou("search", "--json", tmp_path / "unset-clock.jpg", tmp_path / "scan.tif")
+    assert [line["seen_at"] for line in done.lines] == [None, None]
+    assert done.status == 1 and "scan.tif: only the first of its 2 pages" in done.err
+
+
+def test_a_second_search_without_the_time_keeps_the_firsts(stillyou, enrol, gallery, photo):
+    enrol("a")
+    stillyou("search", "--recorded", "2025-03-14", photo["a"])
+    stillyou("search", photo["a"])
+    assert gallery.value("SELECT seen_at FROM sightings").startswith("2025-03-14")

@@ -67,7 +67,12 @@ def test_a_spreadsheets_csv_reads_as_a_clean_one(tmp_path_factory, delimiter, en
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"ref,file\nA,a.jpg", "no header"), (b"case,photo\nA,\xe9.jpg", "CSV UTF-8"), (b"case,photo,case", "two")],
+    [
+        (b"ref,file\nA,a.jpg", "no header"),
+        (b"case,photo\nA,\xe9.jpg", "CSV UTF-8"),
+        (b"case,photo,case", "two"),
+        (b'case,photo,name\nA,a,"X\nB,b,Y\n', "never closed"),
+    ],
 )
 def test_a_csv_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
     (tmp_path / "cases.csv").write_bytes(content)
@@ -82,8 +87,18 @@ def test_a_password_reaches_ffmpeg_whole_and_is_never_shown(password, escaped):
     assert password in [unquote(urlsplit(spelling).password) for spelling in urls.spellings(url)]
 
 
-def test_a_password_in_the_path_is_not_shown():
-    assert "hunter2" not in urls.public("rtsp://camera/user=admin&password=hunter2&channel=1")
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://camera/user=admin&password=hunter2&channel=1",
+        "rtsp://192.0.2.1:554/user=admin&password=x@hunter2&channel=1",
+        "rtsp://camera/live?channel=1&loginuse=admin&loginpas=x&hunter2",
+        "rtsp://admin:hunter2@192.0.2.1/live@1?channel=1",
+    ],
+)
+def test_a_password_is_not_shown_wherever_it_stands_but_the_channel_is(url):
+    assert "hunter2" not in urls.public(url) and "channel=1" in urls.public(url)
+    assert urlsplit(urls.spellings(url)[0]).hostname in ("camera", "192.0.2.1")
 
 
 def test_the_sample_site_is_read():
@@ -99,6 +114,7 @@ def test_the_sample_site_is_read():
         ("[[camera]]\nurl = rtsp://u:hunter2@host/", "line 2"),
         ('[camera]\nurl = "rtsp://u:hunter2@host/"', r"\[\[camera\]\]"),
         ('[[camera]]\nurl = "rtsp://host/"\nignore = [[0, 0, 640, 480]]', "<= 1"),
+        ('[[camera]]\nurl = "rtsp://u:hunter2host/"', "not a camera's URL"),
         ('[[camera]]\nurl = "http://u:hunter2@host/"', "not a camera's URL"),
     ],
 )
