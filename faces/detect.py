@@ -96,7 +96,8 @@ class Detector:
         refined = self._again(faces, 1.7, 128)
         large = [index for index, face in enumerate(refined) if face.width >= DETAILED_PX]
         for index, closer in zip(large, self._again([(faces[i][0], refined[i]) for i in large], 1.3, 288), strict=True):
-            refined[index] = replace(refined[index], landmarks=closer.landmarks)
+            if closer.score >= refined[index].score:  # a covered face needs its surroundings
+                refined[index] = replace(refined[index], landmarks=closer.landmarks)
         return refined
 
     def _again(self, faces: Sequence[tuple[Picture, Face]], surroundings: float, side: int) -> list[Face]:

@@ -17,6 +17,7 @@ FALSE_ALERT_RATE = 0.001
 # like everyone there than calibration expects, and a small gallery would have no margin for that.
 MIN_SHARES = 100
 NO_STRANGER = 3.5  # a stronger template may be the person's own
+USUAL_UPPER_TENTH = 1.35  # of strengths against a gallery at which the rate just holds
 MAX_IN_COMMON = 1.5
 LARGE = 20_000  # templates; fewer take a CPU about a millisecond, which is not worth a CUDA context
 
@@ -96,7 +97,8 @@ class Matcher:
         others = others[others < NO_STRANGER]
         if not others.size:
             return strengths
-        return strengths - np.clip(np.median(others) - others.size**-0.5, 0, MAX_IN_COMMON)  # less its own error
+        upper_tenth = others.mean() + 1.3 * others.std() - 1.35 * others.size**-0.5  # less its own standard error
+        return strengths - np.clip(upper_tenth - USUAL_UPPER_TENTH, 0, MAX_IN_COMMON)
 
     def match(self, embedding: Floats, template: int, strength: float) -> Match:
         score = round(float(self._templates.embeddings[template] @ embedding), 4)
