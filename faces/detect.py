@@ -24,7 +24,8 @@ SMALLEST_PX = 16  # the narrowest face, in the network's input, that is found re
 SCALE_STEP = 5  # networks find faces over a range of 1 to 15 and more, so neighbouring scales overlap
 MAX_OVERLAP = 0.4
 SMALLER = 0.65  # a face this much smaller than the one it overlaps is someone else's
-DETAILED_PX = 72  # from this width on, a still closer look gives landmarks with which more people are recognised
+# Between these widths, an input of this side gives a face landmarks with which more people are recognised.
+CLOSER_LOOKS = ((72, 140, 288), (140, math.inf, 384))
 
 
 @dataclass(frozen=True)
@@ -94,10 +95,12 @@ class Detector:
     def refine(self, faces: Sequence[tuple[Picture, Face]]) -> list[Face]:
         """Look again at each face, centred and at one size, so that its landmarks do not depend on how it was found."""
         refined = self._again(faces, 1.7, 128)
-        large = [index for index, face in enumerate(refined) if face.width >= DETAILED_PX]
-        for index, closer in zip(large, self._again([(faces[i][0], refined[i]) for i in large], 1.3, 288), strict=True):
-            if closer.score >= refined[index].score:  # a covered face needs its surroundings
-                refined[index] = replace(refined[index], landmarks=closer.landmarks)
+        for least_px, most_px, side in CLOSER_LOOKS:
+            large = [index for index, face in enumerate(refined) if least_px <= face.width < most_px]
+            closer = self._again([(faces[index][0], refined[index]) for index in large], 1.3, side)
+            for index, face in zip(large, closer, strict=True):
+                if face.score >= refined[index].score:  # a covered face needs its surroundings
+                    refined[index] = replace(refined[index], landmarks=face.landmarks)
         return refined
 
     def _again(self, faces: Sequence[tuple[Picture, Face]], surroundings: float, side: int) -> list[Face]:

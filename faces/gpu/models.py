@@ -1,6 +1,7 @@
 """A pack's networks on a GPU. Of a frame, only boxes, chips and embeddings cross to the host."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 import cv2
@@ -79,7 +80,8 @@ class GpuModels(FaceModels):
         for power in range(self.recogniser.max_batch.bit_length()):
             self.recognise([face] * 2**power)
         for power in range(self.detector.runner.max_batch.bit_length()):
-            self.detector.refine([face] * 2**power)
+            for large in (100.0, 180.0):
+                self.detector.refine([(blank, replace(face[1], box=np.array([20, 20, large, large])))] * 2**power)
 
     def resident(self, picture: Picture) -> Picture:
         return DevicePicture.upload(picture) if isinstance(picture, YuvPicture) else picture
