@@ -27,7 +27,7 @@ def plain(path: Path, spec: ModelSpec) -> onnx.ModelProto:
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     nodes = []
     for node in graph.node:
-        if node.op_type in ("DequantizeLinear", "Reshape") and all(name in weights for name in node.input):
+        if node.op_type in ("Cast", "DequantizeLinear", "Reshape") and all(name in weights for name in node.input):
             feeds = {name: numpy_helper.to_array(weights[name]) for name in node.input}
             (value,) = ReferenceEvaluator(node, opsets=opsets).run(None, feeds)
             weights[node.output[0]] = numpy_helper.from_array(np.asarray(value), node.output[0])

@@ -18,6 +18,7 @@ class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     std: Annotated[float, msgspec.Meta(gt=0)] = 1.0
     size: tuple[int, int] | None = None  # input height and width; None for any multiple of 32
     licence: str = "unknown"
+    closer_look: bool = True  # whether a detector places a large face's landmarks better in a larger input
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,6 +1,7 @@
-"""Finds a pack's files: on the hub, or in a folder."""
+"""Finds a pack's files: in this package, on the hub, or in a folder."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -12,11 +13,16 @@ from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest, ModelSpec
 from stillyou.errors import UsageError
 from stillyou.files import cache_folder, sha256, write_whole
 
+BUILTIN = "builtin"
 GRAPH_VERSION = 1  # raise it when `graph.prepare` writes something else
 HUB_REPOSITORIES = {
     OPENCV.detector: "opencv/face_detection_yunet",
     OPENCV.recogniser: "opencv/face_recognition_sface",
 }
+
+
+class HubUnreachable(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -66,13 +72,28 @@ class Pack:
         return f"{self.detector.key}-{self.recogniser.key}"
 
 
+def default_pack(notice: Callable[[str], None]) -> Pack:
+    try:
+        return open_pack(OPENCV.name)
+    except HubUnreachable:
+        notice(
+            "the model hub cannot be reached, so the builtin pack is used. At the same false-alert rate it finds far "
+            "fewer people than the opencv pack (docs/measurements.md). To move a gallery over, run "
+            "`stillyou cases reindex --pack opencv`, or give --pack a folder with that pack's files."
+        )
+        return open_pack(BUILTIN)
+
+
 def open_pack(location: str) -> Pack:
-    """`opencv`, or the path of a folder."""
+    """`builtin`, `opencv`, or the path of a folder."""
+    if location == BUILTIN:
+        folder = Path(str(resources.files("stillyou.engines") / BUILTIN))
+        return _assemble(_read_manifest(folder), folder, location)
     if location == OPENCV.name:
         return _assemble(OPENCV, _download_opencv(), location)
     folder = Path(location).expanduser().resolve()
     if not folder.is_dir():
-        raise UsageError(f"{location}: no such pack. Give --pack opencv, or --pack DIR with a folder of models.")
+        raise UsageError(f"{location}: no such pack. Give --pack opencv, builtin, or a folder of models.")
     if (folder / MANIFEST).exists():
         return _assemble(_read_manifest(folder), folder, str(folder))
 
@@ -126,7 +147,7 @@ def _download_opencv() -> Path:
             hf_hub_download(repository, spec.file, local_dir=folder, token=False)
         except Exception as error:  # the client lets its HTTP library's own errors through
             reason = type(error.__cause__ or error).__name__
-            raise UsageError(
+            raise HubUnreachable(
                 f"{repository}: the model hub cannot be reached or refused ({reason}). {way_out}"
             ) from error
         if not _intact(folder, spec):

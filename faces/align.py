@@ -24,10 +24,11 @@ def similarity(landmarks: Floats) -> Floats:
     return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
 
 
-def align(picture: Picture, landmarks: Floats) -> Pixels:
-    """The face as a chip, (112, 112, 3)."""
-    matrix = similarity(landmarks)
-    corners = np.array([[0, 0, 1], [CHIP_PX, 0, 1], [0, CHIP_PX, 1], [CHIP_PX, CHIP_PX, 1]])
+def align(picture: Picture, landmarks: Floats, margin_px: int = 0) -> Pixels:
+    """The face as a chip, (112, 112, 3), with `margin_px` more on each side."""
+    matrix, side = similarity(landmarks), CHIP_PX + 2 * margin_px
+    matrix[:, 2] += margin_px
+    corners = np.array([[0, 0, 1], [side, 0, 1], [0, side, 1], [side, side, 1]])
     reach = corners @ cv2.invertAffineTransform(matrix).T
     origin = np.floor(reach.min(0) / 2 - 1) * 2  # even, so that chroma stays in step
     # A large face is reduced by a whole factor first: the warp alone would alias.
@@ -37,4 +38,4 @@ def align(picture: Picture, landmarks: Floats) -> Pixels:
     patch = picture.rgb((x, y, x + width * factor, y + height * factor), (width, height))
     matrix[:, 2] += matrix[:, :2] @ (origin + (factor - 1) / 2)
     matrix[:, :2] *= factor
-    return cv2.warpAffine(patch, matrix, (CHIP_PX, CHIP_PX))
+    return cv2.warpAffine(patch, matrix, (side, side))

@@ -53,6 +53,7 @@ class Detector:
     def __init__(self, runner: Runner[Any], spec: ModelSpec) -> None:
         self.runner = runner
         self._fixed_size = spec.size and spec.size[::-1]
+        self._closer_looks = CLOSER_LOOKS if spec.closer_look else ()
         self._decode = heads.BY_KIND[spec.kind]
         # A `faint` face keeps a track alive and is blurred in evidence, a `sure` one is matched, and a `certain`
         # one, which a hand or a print on a shirt never is, can be enrolled.
@@ -95,7 +96,7 @@ class Detector:
     def refine(self, faces: Sequence[tuple[Picture, Face]]) -> list[Face]:
         """Look again at each face, centred and at one size, so that its landmarks do not depend on how it was found."""
         refined = self._again(faces, 1.7, 128)
-        for least_px, most_px, side in CLOSER_LOOKS:
+        for least_px, most_px, side in self._closer_looks:
             large = [index for index, face in enumerate(refined) if least_px <= face.width < most_px]
             closer = self._again([(faces[index][0], refined[index]) for index in large], 1.3, side)
             for index, face in zip(large, closer, strict=True):

@@ -21,6 +21,21 @@ class FoundFaces:
     sure: list[Face]  # with refined landmarks, from left to right
     faint: list[Face]
 
+    def central(self, picture: Picture) -> Face | None:
+        """The face nearest the centre, which is the one that a data set's picture is of."""
+        return min(
+            self.sure or self.faint,
+            key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - picture.size)),
+            default=None,
+        )
+
+
+def find_faces(detector: Detector, picture: Picture, min_face_px: int = MIN_FACE_PX) -> FoundFaces:
+    """The faces of a still picture."""
+    faces = detector.refine([(picture, face) for face in detector.find(picture, min_face_px)])
+    faces.sort(key=lambda face: face.box[0])
+    return FoundFaces([f for f in faces if f.score >= detector.sure], [f for f in faces if f.score < detector.sure])
+
 
 class FaceModels:
     on_gpu = False
@@ -33,19 +48,11 @@ class FaceModels:
         self.recogniser = open_runner(pack.recogniser, backend, threads[1])
 
     def find(self, picture: Picture, min_face_px: int = MIN_FACE_PX) -> FoundFaces:
-        """The faces of a still picture."""
-        faces = self.detector.refine([(picture, face) for face in self.detector.find(picture, min_face_px)])
-        faces.sort(key=lambda face: face.box[0])
-        threshold = self.detector.sure
-        return FoundFaces([f for f in faces if f.score >= threshold], [f for f in faces if f.score < threshold])
+        return find_faces(self.detector, picture, min_face_px)
 
     def central_chip(self, picture: Picture) -> tuple[Face, Pixels] | None:
-        """The face nearest the centre, which is the one that a data set's picture is of."""
-        found = self.find(picture)
-        if not (faces := found.sure or found.faint):
-            return None
-        face = min(faces, key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - picture.size)))
-        return face, align(picture, face.landmarks)
+        face = self.find(picture).central(picture)
+        return (face, align(picture, face.landmarks)) if face else None
 
     def warm_up(self) -> None:
         """Do now what would otherwise hold up the cameras when the first face appears."""

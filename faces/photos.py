@@ -18,11 +18,11 @@ pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `read_photo` has its own limit, and says what it is
 
 
-def read_photo(path: Path, label: str | None = None) -> Pixels:
-    """Upright 8-bit RGB, whatever the file's name says. Errors name the file by `label`."""
+def read_photo(path: Path | bytes, label: str | None = None) -> Pixels:
+    """Upright 8-bit RGB, from a file, whatever its name says, or from its content. Errors name the file by `label`."""
     label = label or str(path)
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(io.BytesIO(path) if isinstance(path, bytes) else path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(
                     f"{label}: {image.width}x{image.height} is over the limit of {MAX_PIXELS // 10**6} million "
@@ -30,7 +30,8 @@ def read_photo(path: Path, label: str | None = None) -> Pixels:
                 )
             return _rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError:
-        cause = "not a picture. Use JPEG, PNG, HEIC, WebP, AVIF or TIFF" if path.stat().st_size else "the file is empty"
+        size = len(path) if isinstance(path, bytes) else path.stat().st_size
+        cause = "not a picture. Use JPEG, PNG, HEIC, WebP, AVIF or TIFF" if size else "the file is empty"
     except FileNotFoundError:
         cause = "no such file"
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # what Pillow's decoders raise

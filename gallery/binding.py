@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from stillyou.arrays import Floats, Pixels
-from stillyou.engines.manifest import OPENCV
-from stillyou.engines.packs import Pack, open_pack
+from stillyou.engines.packs import Pack, default_pack, open_pack
 from stillyou.errors import StillyouError, UsageError
 from stillyou.faces import photos
 from stillyou.faces.picture import RgbPicture
@@ -16,9 +15,10 @@ if TYPE_CHECKING:
     from stillyou.faces.models import FaceModels
 
 
-def pack_for(gallery: Gallery, asked: str | None) -> Pack:
+def pack_for(gallery: Gallery, asked: str | None, notice: Callable[[str], None]) -> Pack:
     """The pack that was asked for, else the gallery's own, else the default."""
-    return open_pack(asked or gallery.setting("pack_location") or OPENCV.name)
+    location = asked or gallery.setting("pack_location")
+    return open_pack(location) if location else default_pack(notice)
 
 
 def claim(gallery: Gallery, pack: Pack) -> None:

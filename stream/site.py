@@ -1,13 +1,12 @@
 """A site's TOML file: its cameras and settings."""
 
-import difflib
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from stillyou.errors import UsageError
+from stillyou.settings import read_settings
 from stillyou.stream import urls
 from stillyou.stream.messages import Source
 
@@ -34,30 +33,12 @@ class Site(msgspec.Struct):
 
 def read_site(path: Path) -> Site:
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"{urls.without_secrets(str(path))}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: {error}.") from None
-    _check_keys(path, table, Site)
-    for camera in table["camera"] if isinstance(table.get("camera"), list) else []:
-        _check_keys(path, camera, CameraConfig)
-    try:
-        site = msgspec.convert(table, Site)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {error}. Each camera is a [[camera]] table with a url.") from None
+        site = read_settings(path, Site, "Each camera is a [[camera]] table with a url.")
+    except UsageError as error:  # a URL may have been typed for the file's name, or for a key
+        raise UsageError(urls.without_secrets(str(error))) from None
     names = [camera.name for camera in site.camera if camera.name]
     if len(set(names)) < len(names):
         raise UsageError(f'{path}: two cameras are named "{max(names, key=names.count)}". Rename one.')
     if any(x1 >= x2 or y1 >= y2 for camera in site.camera for x1, y1, x2, y2 in camera.ignore):
         raise UsageError(f"{path}: a zone to ignore is empty. Write [left, top, right, bottom], each from 0 to 1.")
     return site
-
-
-def _check_keys(path: Path, table: Any, kind: type[msgspec.Struct]) -> None:
-    for key in table if isinstance(table, dict) else ():
-        if key not in kind.__struct_fields__:
-            (nearest,) = difflib.get_close_matches(key.lower(), kind.__struct_fields__, 1, 0)
-            raise UsageError(f'{path}: unknown key "{urls.without_secrets(key)}". Did you mean "{nearest}"?')
