@@ -18,8 +18,8 @@ from stillyou.gallery.cases import Details
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.enrolment import Enroller
 from stillyou.tools import cli
-from stillyou.tools.benchmarks.cast import Cast, clip_frames
-from stillyou.trainer.datasets import Dataset
+from stillyou.tools.benchmarks.cast import Cast
+from stillyou.trainer.datasets import Dataset, clip_frames
 
 SHARED = Path(os.environ.get("STILLYOU_SHARED") or Path(__file__).parents[2] / "shared").resolve()
 ENROLLED_FROM = {"a": "person-a-again.mkv", "b": "person-b-milk.mkv", "d": "person-d-eat.mkv"}

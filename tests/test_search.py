@@ -9,7 +9,7 @@ from conftest import ENROLLED_FROM
 from PIL import Image
 
 from stillyou.faces import photos
-from stillyou.tools.benchmarks.cast import clip_frames
+from stillyou.trainer.datasets import clip_frames
 
 KEYS = {"id", "case", "source", "seen_at", "start_s", "end_s", "score", "box", "age", "occluded"}
 

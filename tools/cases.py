@@ -111,7 +111,7 @@ def reindex(
 ) -> None:
     """Make every template again from the stored photos. With --pack, move the gallery to that pack."""
     with Gallery(home) as gallery:
-        chosen = binding.pack_for(gallery, pack)
+        chosen = binding.pack_for(gallery, pack, output.notice)
         count = startup.reindex(gallery, chosen, backend)
     if json:
         output.json_line({"pack": chosen.name, "photos": count})

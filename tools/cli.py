@@ -14,21 +14,27 @@ from stillyou.tools import (
     build,
     calibrate,
     cases,
+    demo,
     doctor,
     enroll,
     evaluate,
+    export,
     inspect_faces,
     output,
     search,
+    train,
     watch,
 )
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(demo.demo)
 app.command()(enroll.enroll)
 app.command()(search.search)
 app.command()(watch.watch)
 app.add_typer(cases.app, name="cases")
 app.command()(inspect_faces.inspect)
+app.command()(train.train)
+app.command()(export.export)
 app.command()(calibrate.calibrate)
 app.command()(build.build)
 app.command()(evaluate.evaluate)

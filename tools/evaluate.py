@@ -1,7 +1,8 @@
 """`stillyou evaluate`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.faces.models import FaceModels
+from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.matching import FALSE_ALERT_RATE
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, DataFolder, FalseAlertRate, Home, Json, PackName
@@ -27,23 +29,32 @@ class Protocol(StrEnum):
     STRANGERS = "strangers"
     TRACKS = "tracks"
     GROUPS = "groups"
+    DETECTION = "detection"
 
 
 def evaluate(
     data: DataFolder,
     protocols: Annotated[list[Protocol] | None, typer.Argument(help="By default all.", show_default=False)] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N strangers.")] = None,
+    teachers: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For detection.", show_default="models/teachers, beside the data"),
+    ] = None,
     false_alert_rate: FalseAlertRate = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,
     json: Json = False,
 ) -> None:
-    """Measure recognition and false alerts on the test sets."""
+    """Measure detection, recognition and false alerts on the test sets."""
+    teachers = teachers or data.absolute().parent / "models" / "teachers"
+    if not protocols:
+        protocols = [protocol for protocol in Protocol if protocol != Protocol.DETECTION or teachers.is_dir()]
     with ready_models(any_pack(home, pack), backend) as models:
         output.say(f"Evaluating the {models.describe()}.")
-        for protocol in protocols or Protocol:
-            figures = list(_figures(protocol, models, data, home, false_alert_rate or FALSE_ALERT_RATE, limit))
+        calibration, rate = partial(any_calibration, home, models.pack), false_alert_rate or FALSE_ALERT_RATE
+        for protocol in protocols:
+            figures = list(figures_of(protocol, models, data, calibration, rate, teachers, limit))
             if json:
                 for figure in figures:
                     output.json_line(figure)
@@ -52,17 +63,26 @@ def evaluate(
                 output.table((protocol, "result", "of"), rows)
 
 
-def _figures(
-    protocol: Protocol, models: FaceModels, data: Path, home: Path, rate: float, limit: int | None
+def figures_of(
+    protocol: Protocol,
+    models: FaceModels,
+    data: Path,
+    calibration: Callable[[], Calibration],
+    rate: float,
+    teachers: Path,
+    limit: int | None = None,
 ) -> Iterator["Figure"]:
     from stillyou.tools.benchmarks import false_alerts, groups
     from stillyou.trainer import evaluation
     from stillyou.trainer.datasets import Dataset
+    from stillyou.trainer.teachers import labeller, yunet
 
+    if protocol == Protocol.DETECTION:
+        return evaluation.detection(models, labeller(yunet(teachers)), data, output.tracked)
     if protocol in (Protocol.LFW, Protocol.CACD_VS, Protocol.MFR2, Protocol.FGNET):
         measure = evaluation.across_years if protocol == Protocol.FGNET else evaluation.verification
         return measure(evaluation.Embedder(models, output.tracked), Dataset(data, protocol))
-    stage = false_alerts.Stage(models, any_calibration(home, models.pack), rate, output.tracked)
+    stage = false_alerts.Stage(models, calibration(), rate, output.tracked)
     if protocol == Protocol.FOUND:
         return false_alerts.found(stage, data)
     if protocol == Protocol.GROUPS:

@@ -30,7 +30,7 @@ PackName = Annotated[
         "--pack",
         envvar="STILLYOU_PACK",
         metavar="NAME|DIR",
-        help="The models: opencv, or a folder. By default the gallery's own; opencv for a new gallery.",
+        help="The models: opencv, builtin, or a folder. By default the gallery's own; opencv for a new gallery.",
     ),
 ]
 BackendName = Annotated[Backend, typer.Option("--backend", help="What runs the models.")]

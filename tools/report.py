@@ -24,6 +24,7 @@ class Findings:
     sources: list[Source]
     cases: int
     problems: list[str]
+    preface: str = ""
     engines: str = ""
     sightings: list[tuple[int, Sighting]] = field(default_factory=list)
     near_misses: list[NearMiss] = field(default_factory=list)

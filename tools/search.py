@@ -13,7 +13,7 @@ from stillyou.files import write_whole
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.stream import recordings
-from stillyou.stream.messages import Completed, NearMiss, Note, Progress, Ready, Restarted, Stopped
+from stillyou.stream.messages import Completed, NearMiss, Note, Progress, Ready, Restarted, Settings, Stopped
 from stillyou.stream.supervisor import Pipeline
 from stillyou.text import counted
 from stillyou.tools import output, report
@@ -59,7 +59,7 @@ def search(
     if top and json and not report_file:
         raise UsageError("near misses are not sightings, so --json leaves them out. Add --report FILE.html.")
     if report_file:
-        _check_report_file(report_file)
+        check_report_file(report_file)
     began = None if recorded is None else _moment(recorded)
 
     with Gallery(home) as gallery:
@@ -74,23 +74,36 @@ def search(
             top=top,
             recorded=began,
         )
-        media = recordings.collect(paths)
-        findings = Findings(settings, media.sources, cases, list(media.errors))
-        for error in media.errors:
-            output.error(error)
-        gallery.audit("search", files=len(media.sources), false_alert_rate=settings.false_alert_rate, near_misses=top)
-        interrupted = False
-        if media.sources:
-            with running(settings, media.sources, media.locations) as pipeline:
-                _follow(pipeline, findings, json)
-            interrupted = pipeline.stopping
-        if not json:
-            _tables(findings)
-        if report_file:
-            write_whole(report_file, report.render(gallery, findings).encode())
-            gallery.audit(
-                "report", sightings=[s.id for _, s in findings.sightings], near_misses=len(findings.near_misses)
-            )
+        raise typer.Exit(carry_out(gallery, settings, cases, paths, report_file, json))
+
+
+def carry_out(
+    gallery: Gallery,
+    settings: Settings,
+    cases: int,
+    paths: list[str],
+    report_file: Path | None,
+    json: bool,
+    preface: str = "",
+) -> int:
+    """Search, show and report. Gives the exit status."""
+    media = recordings.collect(paths)
+    findings = Findings(settings, media.sources, cases, list(media.errors), preface)
+    for error in media.errors:
+        output.error(error)
+    gallery.audit(
+        "search", files=len(media.sources), false_alert_rate=settings.false_alert_rate, near_misses=settings.top
+    )
+    interrupted = False
+    if media.sources:
+        with running(settings, media.sources, media.locations) as pipeline:
+            _follow(pipeline, findings, json)
+        interrupted = pipeline.stopping
+    if not json:
+        _tables(findings)
+    if report_file:
+        write_whole(report_file, report.render(gallery, findings).encode())
+        gallery.audit("report", sightings=[s.id for _, s in findings.sightings], near_misses=len(findings.near_misses))
 
     output.say(
         f"{counted(len(findings.sightings), 'sighting')}. Searched {len(findings.searched):,} of "
@@ -99,7 +112,7 @@ def search(
         + (f" Passed over {counted(media.passed_over, 'other file')}." if media.passed_over else "")
         + (f" Report: {report_file}" if report_file else "")
     )
-    raise typer.Exit(INTERRUPTED if interrupted else 1 if findings.problems else 0)
+    return INTERRUPTED if interrupted else 1 if findings.problems else 0
 
 
 def _follow(pipeline: Pipeline, findings: Findings, json: bool) -> None:
@@ -160,7 +173,7 @@ def _tables(findings: Findings) -> None:
             output.sightings_table(title, sightings)
 
 
-def _check_report_file(path: Path) -> None:
+def check_report_file(path: Path) -> None:
     """Before the search, which may take hours. `--report clips/*.mp4` must not overwrite the first recording."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path}: a report's name ends in .html.")

@@ -3,13 +3,13 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from stillyou.engines.backends import Backend
 from stillyou.engines.gpu import toolkit
-from stillyou.engines.manifest import OPENCV
-from stillyou.engines.packs import Pack, open_pack
+from stillyou.engines.packs import Pack, default_pack, open_pack
 from stillyou.errors import StillyouError, UsageError
 from stillyou.faces.models import FaceModels, load_models
 from stillyou.gallery import binding, cases
@@ -22,12 +22,17 @@ from stillyou.tools import output
 CASES_NAMED = 5
 
 
+def require_trainer() -> None:
+    if missing := [name for name in ("torch", "timm", "safetensors", "onnxscript") if not find_spec(name)]:
+        raise UsageError(f"{missing[0]} is not installed. In a clone of stillyou, run: pip install '.[train]'")
+
+
 def any_pack(home: Path, asked: str | None) -> Pack:
     """For commands that do not use the gallery, and must not create one."""
     if asked or not (home / FILE).exists():
-        return open_pack(asked or OPENCV.name)
+        return open_pack(asked) if asked else default_pack(output.notice)
     with Gallery(home) as gallery:
-        return binding.pack_for(gallery, None)
+        return binding.pack_for(gallery, None, output.notice)
 
 
 def any_calibration(home: Path, pack: Pack) -> Calibration:
@@ -67,7 +72,7 @@ def ready_models(pack: Pack, backend: Backend) -> FaceModels:
 
 def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
     """The gallery's pack. If its weights have changed, the templates are made again first."""
-    pack = binding.pack_for(gallery, asked)
+    pack = binding.pack_for(gallery, asked, output.notice)
     binding.claim(gallery, pack)
     if binding.stale_photos(gallery, pack):
         output.say(f"The weights of the pack {pack.name} have changed. Making the templates again.")

@@ -1,1 +1,1 @@
-"""Data sets and the evaluation protocols. Nothing that runs a search imports this."""
+"""Trains, exports and evaluates the models. Nothing that runs a search imports this."""

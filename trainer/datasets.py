@@ -3,8 +3,12 @@
 import csv
 import zipfile
 from importlib.resources.abc import Traversable
+from itertools import islice
 from pathlib import Path
 
+import av
+
+from stillyou.arrays import Pixels
 from stillyou.errors import InputError
 from stillyou.faces import photos
 from stillyou.faces.picture import RgbPicture
@@ -34,3 +38,10 @@ class Dataset:
 
     def picture(self, file: str) -> RgbPicture:
         return RgbPicture(photos.decode(self.content(file)))
+
+
+def clip_frames(path: Path, apart: int = 1) -> list[Pixels]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. See docs/measurements.md.")
+    with av.open(path) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in islice(container.decode(video=0), 0, None, apart)]

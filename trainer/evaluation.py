@@ -1,16 +1,23 @@
-"""The recognition protocols: pairs of photos, and FG-NET's search across years. Scores are plain cosines."""
+"""The protocols: pairs of photos and FG-NET's search across years, by plain cosines; and detection."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from stillyou.arrays import Array, Floats
-from stillyou.faces.models import FaceModels
-from stillyou.trainer.datasets import Dataset
+from stillyou.errors import InputError
+from stillyou.faces import boxes
+from stillyou.faces.detect import Detector, Face
+from stillyou.faces.models import MIN_FACE_PX, FaceModels, find_faces
+from stillyou.faces.picture import RgbPicture
+from stillyou.trainer.datasets import Dataset, clip_frames
 
 Tracked = Callable[[Sequence[str], str], Iterable[str]]  # shows progress through a list of files
 GAPS_YEARS = {"under 5": (0, 5), "5 to 9": (5, 10), "10 and more": (10, 200)}
+SAME_FACE = 0.4  # intersection over union
+FRAMES_APART = 5
 
 
 @dataclass(frozen=True)
@@ -73,3 +80,38 @@ def across_years(embed: Embedder, dataset: Dataset) -> Iterator[Figure]:
             for measure, hits in (("found", found), ("rank-1", first)):
                 condition = f"{label}, gap {gap} years: {measure}"
                 yield Figure(dataset.name, condition, 100 * float(hits[among].mean()), "%", int(among.sum()))
+
+
+def agreement_on_faces(
+    pictures: Iterable[tuple[list[Face], list[Face]]], sure: float, min_face_px: int = MIN_FACE_PX
+) -> tuple[float, float, int]:
+    """From each picture's found faces and the teacher's: the share of its sure ones that were found, the found faces
+    a picture where it saw not even a faint one, and the number of its sure ones."""
+    hits, false = [], []
+    for found, labelled in pictures:
+        same = boxes.overlaps([face.box for face in found], [face.box for face in labelled]) > SAME_FACE
+        hits += [
+            same[:, n].any() for n, face in enumerate(labelled) if face.score >= sure and face.width >= min_face_px
+        ]
+        false.append((~same.any(1)).sum())
+    return float(np.sum(hits) / max(len(hits), 1)), float(np.mean(false)), len(hits)
+
+
+def detection(models: FaceModels, teacher: Detector, data: Path, tracked: Tracked) -> Iterator[Figure]:
+    """Against the teacher's faces, so the labels are a model's."""
+    portraits, mfr2, scenes = (Dataset(data, name) for name in ("portraits", "mfr2", "scenes"))
+    clips = tracked(sorted(map(str, (data / "clips").glob("*.m[kp][v4]"))), "clips")
+    sets = {
+        "clips": (RgbPicture(frame) for clip in clips for frame in clip_frames(Path(clip), FRAMES_APART)),
+        "portraits": map(portraits.picture, tracked(portraits.files(), "portraits")),
+        "mfr2": map(mfr2.picture, tracked([row["file"] for row in mfr2.table()], "mfr2")),
+        "scenes": map(scenes.picture, tracked([row["file"] for row in scenes.table(split="test")], "scenes")),
+    }
+    for name, pictures in sets.items():
+        both = [(models.find(picture), find_faces(teacher, picture)) for picture in pictures]
+        if not both:
+            raise InputError(f"{data}: it holds no {name}. See docs/measurements.md.")
+        compared = [(ours.sure, theirs.sure + theirs.faint) for ours, theirs in both]
+        share, false, faces = agreement_on_faces(compared, teacher.sure)
+        yield Figure("detection", f"{name}: the teacher's faces found", 100 * share, "%", faces)
+        yield Figure("detection", f"{name}: false faces", false, "a picture", len(both))

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import av
-
 from stillyou.arrays import Pixels
 from stillyou.errors import InputError
 from stillyou.faces import photos
@@ -11,20 +9,13 @@ from stillyou.faces.detect import Face
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture, RgbPicture
 from stillyou.tools.benchmarks.footage import Walk, figure
-from stillyou.trainer.datasets import Dataset
+from stillyou.trainer.datasets import Dataset, clip_frames
 
 # Each person is enrolled from one clip and filmed in another.
 CLIPS = {"a": ("again", "student"), "b": ("milk", "thanks"), "d": ("eat", "night")}
 CROWD = 30
 SCRIPT_S = 120
 ROUND_S = 36
-
-
-def clip_frames(path: Path) -> list[Pixels]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file. See docs/measurements.md.")
-    with av.open(path) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
 
 
 class Cast:

@@ -1,0 +1,156 @@
+"""Small networks, trained for some seconds on a few real pictures."""
+
+import csv
+import importlib.util
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import onnxruntime
+import pytest
+from conftest import SHARED, need
+
+from stillyou.engines.packs import open_pack
+from stillyou.trainer.datasets import Dataset
+
+
+@pytest.fixture(scope="module")
+def torch():
+    need(importlib.util.find_spec("timm"), "the [train] extra")
+    return importlib.import_module("torch")
+
+
+@pytest.fixture(scope="module")
+def folder(torch, data, tmp_path_factory):
+    """A user's own sets: folders with a CSV each. Runs in it share their aligned faces."""
+    need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
+    folder = tmp_path_factory.mktemp("training")
+    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 260), ("rooms", "scenes", 16)):
+        dataset = Dataset(data, source)
+        files = [row["file"] for row in dataset.table(split="train")]
+        files = files[:: len(files) // count][:count]
+        (folder / name).mkdir()
+        for file in files:
+            (folder / name / file).write_bytes(dataset.content(file))
+        rows = [f"{file},{'train' if number % 8 else 'val'}\n" for number, file in enumerate(files)]
+        (folder / name / "list.csv").write_text("file,split\n" + "".join(rows))
+    return folder
+
+
+def config(folder, name, model="detector", **settings):
+    settings = {
+        "model": model,
+        "teachers": str(SHARED / "models" / "teachers"),
+        "faces": ["faces"],
+        "scenes": ["rooms"] * (model == "detector"),
+        "strangers": ["strangers"],
+        "steps": 36,
+        "batch_size": 8,
+        "learning_rate": 0.01,
+    } | settings
+    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
+    network = "[network]\nwidths = [8, 16, 24, 32]\ndepths = [1, 1, 1, 1]\n"
+    (folder / f"{name}.toml").write_text("\n".join([*lines, network]))
+    return folder / f"{name}.toml", "--out", folder / name
+
+
+def history(run):
+    return [
+        {key: float(value or "nan") for key, value in row.items()}
+        for row in csv.DictReader((run / "history.csv").read_text().splitlines())
+    ]
+
+
+def total_loss(points):
+    return np.mean([sum(value for key, value in point.items() if key.startswith("loss")) for point in points])
+
+
+@pytest.mark.parametrize(("model", "steps"), [("detector", 500), ("recogniser", 60)])
+def test_each_model_goes_through_train_export_and_use(stillyou, folder, portrait, model, steps):
+    run = folder / model
+    trained = stillyou("train", *config(folder, model, model, steps=steps), "--json")
+    assert trained.status == 0, trained.err
+    assert trained.lines[-1]["step"] == steps
+    assert total_loss(trained.lines[-2:]) < 0.9 * total_loss(trained.lines[:2])
+    assert all((run / name).stat().st_size > 1000 for name in ("curves.png", "samples.png"))
+
+    exported = stillyou("export", run, "--pack", "builtin")
+    assert exported.status == 0, exported.err
+    pack = open_pack(str(run / "pack"))
+    network = pack.models[model].path
+    assert isinstance(onnxruntime.InferenceSession(network).get_inputs()[0].shape[0], str)
+    assert b"site-packages" not in network.read_bytes()
+    assert "faces, its owner's own | 35 |" in network.with_suffix(".md").read_text()
+
+    assert stillyou("enroll", "--pack", pack.location, "--case", "A", portrait(0)).status == 0
+    searched = stillyou("search", "--pack", pack.location, "--top", 1, portrait(0))
+    assert searched.status == 0 and portrait(0).name in searched.out
+
+
+def test_a_killed_run_resumes_from_its_folder_to_the_same_weights(torch, stillyou, start, folder):
+    assert stillyou("train", *config(folder, "unbroken")).status == 0
+    path, _, run = arguments = config(folder, "killed")
+    process = start("train", *arguments)
+    while not (run / "checkpoint.pt").exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    path.unlink()
+    assert torch.load(run / "checkpoint.pt")["step"] < 36
+    assert stillyou("train", run).status == 0
+    ours, theirs = (torch.load(folder / name / "checkpoint.pt")["network"] for name in ("killed", "unbroken"))
+    assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
+    assert [point["step"] for point in history(run)] == list(range(3, 37, 3))
+
+
+def test_a_budget_ends_a_run_and_nothing_overwrites_it(torch, stillyou, folder):
+    arguments = config(folder, "budget", steps=10**9)
+    assert stillyou("train", *arguments, "--hours", 0.0003).status == 0
+    learnt = (folder / "budget" / "checkpoint.pt").read_bytes()
+    assert stillyou("train", *arguments).status == 0
+    refused = stillyou("train", *config(folder, "budget", seed=1))
+    assert refused.status == 2 and "another config" in refused.err
+    assert stillyou("export", folder / "budget", "--out", folder / "faces").status == 2
+    assert (folder / "budget" / "checkpoint.pt").read_bytes() == learnt
+
+    assert stillyou("train", *config(folder, "later", steps=1, learning_rate=1e-9, start_from="budget")).status == 0
+    first, later = (torch.load(folder / name / "checkpoint.pt") for name in ("budget", "later"))
+    assert later["earlier_pictures"] == first["pictures"] > 0
+    assert torch.allclose(first["network"]["heads.0.1.weight"], later["network"]["heads.0.1.weight"])
+
+
+def test_torchrun_shares_a_run_between_processes(torch, folder):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
+    launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "stillyou"]
+    arguments = config(folder, "shared", "recogniser", steps=2)
+    done = subprocess.run([*launcher, "train", *arguments], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("2 processes") == 1
+    assert torch.load(folder / "shared" / "checkpoint.pt")["pictures"] == 2 * 2 * 8
+
+
+@pytest.mark.parametrize("shape", [(16, 200), (96, 40), (64, 128)])
+def test_muon_evens_out_singular_values(torch, shape):
+    from stillyou.trainer.optimiser import orthogonal
+
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, shape[1])
+    values = torch.linalg.svdvals(orthogonal(matrix))
+    assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_the_pipeline_reads_a_target_as_the_face_that_it_was_made_from(torch):
+    from stillyou.engines import heads
+    from stillyou.faces.detect import Face
+    from stillyou.trainer.detector.targets import targets
+
+    random = np.random.default_rng(0)
+    for width in np.geomspace(11, 200, 60):
+        centre, half = random.uniform(100, 156, 2), np.array([0.5, 0.65]) * width
+        face = Face(np.r_[centre - half, centre + half], centre + random.uniform(-0.3, 0.3, (5, 2)) * width, 1)
+        levels = np.split(targets([face], 256), [32 * 32, 32 * 32 + 16 * 16])
+        outputs = [level[:, columns] for columns in np.s_[:1, 1:2, 2:6, 6:] for level in levels]
+        scores, boxes, landmarks = heads.yunet(outputs, 256, 0.9)
+        assert len(scores) and abs(boxes - face.box).max() < 0.01 and abs(landmarks - face.landmarks).max() < 0.01

@@ -1,0 +1,135 @@
+"""`stillyou export`."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import numpy as np
+import typer
+
+from stillyou.engines.backends import Backend
+from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest
+from stillyou.engines.packs import BUILTIN, Pack, open_pack
+from stillyou.errors import InputError, UsageError
+from stillyou.faces.models import FaceModels
+from stillyou.gallery import fitting, strangers
+from stillyou.gallery.calibration import Calibration
+from stillyou.gallery.matching import FALSE_ALERT_RATE
+from stillyou.tools import output
+from stillyou.tools.evaluate import Protocol, figures_of
+from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json
+from stillyou.tools.startup import ready_models, require_trainer
+
+if TYPE_CHECKING:
+    from stillyou.trainer.run import Run
+
+CALIBRATION = "calibration.npz"
+PROTOCOLS = {
+    "detector": [Protocol.DETECTION],
+    "recogniser": [Protocol.LFW, Protocol.CACD_VS, Protocol.MFR2, Protocol.FOUND],
+}
+
+
+def export(
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="A detector's run, a recogniser's, or both.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", file_okay=False, help="The pack's folder.", show_default="pack, in the last run"),
+    ] = None,
+    pack: Annotated[str, typer.Option(metavar="NAME|DIR", help="Gives the model that no run does.")] = BUILTIN,
+    people: Annotated[
+        int, typer.Option(metavar="N", min=fitting.MIN_PEOPLE, help="Calibrate on up to this many strangers.")
+    ] = 8000,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", exists=True, file_okay=False, help="The test data, for the cards' figures."),
+    ] = None,
+    home: Home = DEFAULT_HOME,
+    backend: BackendName = Backend.AUTO,
+    json: Json = False,
+) -> None:
+    """Make a calibrated pack of trained models, with their model cards."""
+    require_trainer()
+    from stillyou.trainer import cards
+    from stillyou.trainer.export import export as write_onnx
+    from stillyou.trainer.run import Run
+
+    runs: dict[str, Run] = {run.config.model: run for run in map(Run.open, folders)}
+    if len(runs) < len(folders):
+        raise UsageError("two of the runs are of the same model. Give one detector and one recogniser at most.")
+    out = (out or folders[-1] / "pack").resolve()
+    _check_target(out)
+    sets = {role: cards.training_sets(run) for role, run in runs.items()}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".stillyou-") as scratch:
+        draft, specs = Path(scratch), {}
+        for role in PROTOCOLS:
+            if role in runs:
+                output.say(f"Exporting the {role}.")
+                specs[role] = write_onnx(runs[role], draft, cards.licence(sets[role])).spec
+                continue
+            kept = open_pack(pack).models[role]
+            specs[role] = msgspec.structs.replace(kept.spec, file=f"{role}.onnx")
+            shutil.copyfile(kept.path, draft / specs[role].file)
+            if (card := kept.path.with_suffix(".md")).exists():
+                shutil.copyfile(card, draft / f"{role}.md")
+        name = f"{folders[-1].resolve().name}-pack" if out.name == "pack" else out.name
+        manifest = Manifest(name, specs["detector"], specs["recogniser"], CALIBRATION)
+        (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+        with ready_models(open_pack(scratch), backend) as models:
+            calibration = _calibrated(models, runs.get("recogniser") or runs["detector"], people)
+            (draft / CALIBRATION).write_bytes(calibration.to_bytes())
+            for role, run in runs.items():
+                teachers = Path(run.config.teachers)
+                figures = [
+                    figure
+                    for protocol in PROTOCOLS[role]
+                    if data
+                    for figure in figures_of(protocol, models, data, lambda: calibration, FALSE_ALERT_RATE, teachers)
+                ]
+                (draft / f"{role}.md").write_text(cards.card(run, sets[role], figures), "utf-8")
+        out.mkdir(exist_ok=True)
+        for role in PROTOCOLS:
+            (out / f"{role}.md").unlink(missing_ok=True)
+        for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
+            file.replace(out / file.name)
+    _announce(open_pack(str(out)), calibration, json)
+
+
+def _check_target(out: Path) -> None:
+    if out.name == OPENCV.name:
+        raise UsageError(f"{out}: a pack takes its folder's name, and this one is taken. Give another --out.")
+    if not (out / MANIFEST).exists() and any(not path.name.startswith(".") for path in out.glob("*")):
+        raise UsageError(f"{out}: not empty, and not a pack. Give another --out.")
+
+
+def _calibrated(models: FaceModels, run: "Run", count: int) -> Calibration:
+    """On one photo of each person: first those held out from training, and never those of a test split."""
+    from stillyou.trainer.layouts import PhotoSet
+
+    sets = [PhotoSet(Path(path)) for path in run.config.strangers or run.config.faces]
+    chosen = {(s.name, p.person or p.file): (s, p) for s in sets for p in s.photos if p.split != "test"}
+    listed = list(chosen.values())
+    shuffled = [listed[index] for index in np.random.default_rng(0).permutation(len(listed))]
+    shuffled.sort(key=lambda item: item[1].split != "val")
+    people = []
+    for number, (photos, photo) in enumerate(output.tracked(shuffled[:count], "Calibrating")):
+        try:
+            people.append(strangers.stage(models, photos.picture(photo), np.random.default_rng(number)))
+        except InputError as error:
+            output.notice(str(error))
+    try:
+        return fitting.fit([person for person in people if person], models.pack.weights)
+    except InputError as error:
+        raise InputError(f'{run.folder}: it cannot be calibrated on its "strangers": {error}') from None
+
+
+def _announce(pack: Pack, calibration: Calibration, json: bool) -> None:
+    if json:
+        facts = {"pack": pack.name, "location": pack.location, "weights": pack.weights, "people": calibration.people}
+        output.json_line(facts)
+    else:
+        output.result(f"The pack is calibrated on {calibration.people:,} people. Use it with --pack {pack.location}")

@@ -1,0 +1,66 @@
+"""Makes new faces from the cached ones. The teacher can label any face, so a few thousand people become millions."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+
+from stillyou.arrays import Floats, Pixels
+from stillyou.faces.detect import Face
+from stillyou.trainer.labelling import CROP_PX, MARGIN_PX, Labelled
+
+_STEP = 4  # masks are smooth, so they are made this much smaller
+_MASK_PX = CROP_PX // _STEP
+_FACE = np.s_[MARGIN_PX + 36 : MARGIN_PX + 104 : 2, MARGIN_PX + 26 : MARGIN_PX + 86 : 2]
+_HEAD = np.s_[7:-7, 7:-7]  # of a mask
+
+
+class Composites:
+    def __init__(self, crops: Sequence[Labelled]) -> None:
+        self.crops = crops
+        shown = np.array([_inside(crop)[_HEAD].mean() for crop in crops])
+        self._tight = shown < 0.9
+        self._roomy = np.flatnonzero(~self._tight)
+
+    def draw(self, random: np.random.Generator, mixed: float) -> tuple[Pixels, Face]:
+        """A crop, in which a share `mixed` of the faces take some features from a second person."""
+        index = int(random.integers(len(self.crops)))
+        crop = self.crops[index]
+        pixels, inside = crop.pixels(), _inside(crop)
+        if random.random() < mixed:
+            other = self.crops[int(random.integers(len(self.crops)))]
+            patches = np.clip(0.5 + 1.2 * smooth_noise(random, int(random.integers(4, 9)), _MASK_PX), 0, 1)
+            pixels = _blend(pixels, _tinted(other.pixels(), pixels), patches * _oval() * _inside(other) * inside)
+        if self._tight[index] and self._roomy.size:  # the hair and the room come from another photo
+            pixels = _blend(_tinted(self.crops[random.choice(self._roomy)].pixels(), pixels), pixels, inside)
+        return pixels, crop.faces()[0]
+
+
+def smooth_noise(random: np.random.Generator, cells: int, side: int) -> Floats:
+    coarse = random.standard_normal((cells, cells), np.float32)
+    return np.asarray(cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC), np.float32)
+
+
+def _inside(crop: Labelled) -> Floats:
+    """1 within the original picture, fading to 0 at its edge."""
+    mask = np.zeros((_MASK_PX, _MASK_PX), np.uint8)
+    cv2.fillConvexPoly(mask, np.round(np.array(crop.outline) / _STEP - 0.4).astype(np.int32), (255,))
+    return (cv2.blur(cv2.erode(mask, np.ones((3, 3), np.uint8)), (3, 3)) / np.float32(170) - 0.5).clip(0)
+
+
+@cache
+def _oval() -> Floats:
+    y, x = np.mgrid[:CROP_PX:_STEP, :CROP_PX:_STEP] - MARGIN_PX
+    return np.clip(4 * (1.15 - np.hypot((x - 55) / 40, (y - 62) / 54)), 0, 1).astype(np.float32)
+
+
+def _tinted(pixels: Pixels, like: Pixels) -> Pixels:
+    """With the other face's skin colour."""
+    ours, theirs = (np.array(cv2.mean(picture[_FACE])[:3]) + 8 for picture in (pixels, like))
+    return cv2.transform(pixels, np.diag(theirs / ours))
+
+
+def _blend(under: Pixels, over: Pixels, mask: Floats) -> Pixels:
+    weight = cv2.resize(mask.astype(np.float32), (CROP_PX, CROP_PX))
+    return cv2.blendLinear(over, under, weight, 1 - weight)

@@ -1,0 +1,1 @@
+"""The built-in detector: a student of YuNet, with the same outputs."""

@@ -1,0 +1,154 @@
+"""Lists the photos of a training set, with who is in them and their split, from a CSV table or from their names."""
+
+import hashlib
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from stillyou.errors import InputError, UsageError
+from stillyou.faces.photos import read_photo
+from stillyou.faces.picture import RgbPicture
+from stillyou.spreadsheet import Row, read_table
+
+COLUMNS = ("file", "person", "age", "split")
+SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+TEST_SETS = ("lfw", "mfr2", "portraits")
+HELD_OUT = 0.1  # for validation, and as much again for testing
+# How each publisher names its pictures.
+PUBLISHED = {
+    name: re.compile(pattern + r"(\.jpg\.chip)?\.(jpe?g|png)", re.IGNORECASE)
+    for name, pattern in {
+        "utkface": r"(?P<age>\d{1,3})_\d?_(\d?_)?\d{14,} ?",
+        "fgnet": r"(?P<person>\d{3})A(?P<age>\d\d)[a-z]?",
+        "morph": r"0*(?P<person>\d+)_\d+[MF](?P<age>\d\d)",
+        "cacd": r"(?P<age>\d\d)_(?P<person>\D.*)_\d{4}",
+        "calfw": r"(?P<person>\D.*)_\d{4}",
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Photo:
+    file: str
+    person: str = ""  # where known
+    age: float | None = None
+    split: str = ""
+
+
+class PhotoSet:
+    """A folder, a zip file, or a CSV table whose paths start at its own folder."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.stem if path.is_file() else path.name
+        if not path.exists():
+            raise UsageError(f"{path}: no such data set. Paths in a config start at the config's own folder.")
+        if self.name.lower() in TEST_SETS:
+            raise UsageError(f"{path}: this set is for testing, and figures would mean nothing after training on it.")
+        self._zip = zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
+        self._folder = path if path.is_dir() else path.parent
+        listed = self._from_table(path.name) if path.is_file() and not self._zip else self._from_contents()
+        self.photos = self._in_splits(list({photo.file: photo for photo in listed}.values()))
+        if not self.photos:
+            raise UsageError(f"{path}: it lists no pictures.")
+
+    def of_split(self, split: str) -> list[Photo]:
+        return [photo for photo in self.photos if photo.split == split]
+
+    def picture(self, photo: Photo) -> RgbPicture:
+        label = f"{self.path}: {photo.file}"
+        try:
+            return RgbPicture(read_photo(self._read(photo.file), label))
+        except (OSError, KeyError, zipfile.BadZipFile):
+            raise InputError(f"{label}: missing, or it cannot be read.") from None
+
+    def stamp(self, photo: Photo) -> str:
+        """Changes when the file does."""
+        try:
+            if self._zip:
+                return f"{photo.file} {self._zip.getinfo(photo.file).CRC}"
+            facts = (self._folder / photo.file).stat()
+        except (OSError, KeyError):
+            return photo.file
+        return f"{photo.file} {facts.st_size} {facts.st_mtime_ns}"
+
+    def _read(self, file: str) -> bytes:
+        return self._zip.read(file) if self._zip else (self._folder / file).read_bytes()
+
+    def _from_contents(self) -> Iterator[Photo]:
+        names = self._zip.namelist() if self._zip else (str(p.relative_to(self.path)) for p in self.path.rglob("*"))
+        files = sorted(file for file in map(PurePosixPath, names) if not any(p.startswith(".") for p in file.parts))
+        tables = [file for file in files if file.suffix.lower() == ".csv"]
+        own = [table for table in tables if table.name.lower() in ("index.csv", "pairs.csv")]
+        # A set that is published both raw and aligned holds each name twice.
+        named = {
+            name: {file.name: (file, match) for file in files if (match := pattern.fullmatch(file.name))}
+            for name, pattern in PUBLISHED.items()
+        }
+        layout = max(named, key=lambda name: len(named[name]))
+        # `IMG_0001.jpg` has the form of CALFW's names, but those hold many people.
+        people = {match.groupdict().get("person", name) for name, (_, match) in named[layout].items()}
+        published = len(people) > 1 and not (layout == "calfw" and tables)
+        if len(own) == 1 or (len(tables) == 1 and not published):
+            yield from self._from_table(str((own or tables)[0]))
+        elif published and not own:
+            self.name = layout
+            for file, match in named[layout].values():
+                facts = match.groupdict()
+                yield Photo(str(file), facts.get("person", ""), float(facts["age"]) if "age" in facts else None)
+        elif tables:
+            raise UsageError(f"{self.path}: it holds several CSV files. Name the one that lists the pictures.")
+        else:
+            raise UsageError(f'{self.path}: not a published layout. List its pictures in a CSV with a "file" column.')
+
+    def _from_table(self, file: str) -> Iterator[Photo]:
+        table, pairs = PurePosixPath(file), PurePosixPath(file).name.lower() == "pairs.csv"
+        label = str(self.path / file if self._zip else self._folder / file)
+        for row in read_table(self._read(file), label, COLUMNS, ("a", "b", "same") if pairs else ("file",))[1]:
+            try:
+                for photo in _photos_of(row, ("a", "b") if pairs else ("file",)):
+                    yield replace(photo, file=str(table.parent / photo.file))
+            except InputError as error:
+                raise UsageError(f"{label}, line {row.line}: {error}") from None
+
+    def _in_splits(self, photos: list[Photo]) -> list[Photo]:
+        """A split that is given stands. The others follow from a hash of the person, so adding photos moves nobody."""
+        photos = [replace(photo, person=_plain(photo.person)) for photo in photos]
+        given: dict[str, str] = {}
+        for photo in photos:
+            if photo.person and photo.split and given.setdefault(photo.person, photo.split) != photo.split:
+                raise UsageError(f'{self.path}: "{photo.person}" is in two splits. Keep each person to one.')
+        has_val = any(photo.split == "val" for photo in photos)
+
+        def split_of(photo: Photo) -> str:
+            who = photo.person or PurePosixPath(photo.file).name
+            draw = int.from_bytes(hashlib.sha256(who.encode(errors="replace")).digest()[:4]) / 2**32
+            split = given.get(photo.person, photo.split) or ("test" if draw > 1 - HELD_OUT else "train")
+            return "val" if split == "train" and draw < HELD_OUT and not has_val else split
+
+        return [replace(photo, split=split_of(photo)) for photo in photos]
+
+
+def _photos_of(row: Row, columns: tuple[str, ...]) -> Iterator[Photo]:
+    cells = dict.fromkeys((*COLUMNS, *columns, "same"), "") | row.cells
+    if row.overflows:
+        raise InputError("more cells than the header has. Put quotes around a name that holds a comma.")
+    if cells["split"] and cells["split"].lower() not in SPLITS:
+        raise InputError(f'split "{cells["split"]}" is not train, val or test.')
+    if cells["age"] and not re.fullmatch(r"(1[01]\d|\d\d?)([.,]\d+)?", cells["age"]):
+        raise InputError(f'age "{cells["age"]}" is not a number of years.')
+    for column in columns:
+        if not cells[column]:
+            raise InputError(f'"{column}" is empty.')
+        yield Photo(
+            cells[column].replace("\\", "/"),
+            cells[columns[0]] if len(columns) > 1 and cells["same"] == "1" else cells["person"],
+            float(cells["age"].replace(",", ".")) if cells["age"] else None,
+            SPLITS.get(cells["split"].lower(), ""),
+        )
+
+
+def _plain(person: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", person).replace("_", " ").casefold().split())

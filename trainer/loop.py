@@ -1,0 +1,120 @@
+"""The training loop of every model."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset
+
+from stillyou.arrays import Array
+from stillyou.errors import StillyouError, UsageError
+from stillyou.trainer import curves
+from stillyou.trainer.devices import Place
+from stillyou.trainer.optimiser import optimisers, rate_share
+from stillyou.trainer.recipe import Recipe
+from stillyou.trainer.run import Checkpoint, Run
+
+SAVE_EVERY_S = 60
+REPORTS = 12  # over a run; and one at least every `REPORT_EVERY_S`
+REPORT_EVERY_S = 1200
+
+
+@dataclass(frozen=True)
+class Batches(Dataset[dict[str, Array]]):
+    """A batch follows from the seed and its step, so a resumed run sees what an unbroken one would have."""
+
+    draw: Callable[[np.random.Generator], dict[str, Array]]
+    seed: tuple[int, ...]
+
+    def __getitem__(self, step: int) -> dict[str, Array]:
+        return self.draw(np.random.default_rng([*self.seed, step]))
+
+
+def train(run: Run, recipe: Recipe, place: Place) -> Iterator[Checkpoint]:
+    """Gives the state after each step. Its `history` has grown if the step was reported on."""
+    config, state = run.config, run.checkpoint() or _first_checkpoint(run)
+    torch.manual_seed(config.seed)
+    network = recipe.network(config)
+    if state.network:
+        network.load_state_dict(state.network)
+    for module in (network, recipe.helpers):
+        module.to(place.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    steppers = optimisers(network, config.weight_decay)
+    for stepper, saved in zip(steppers, state.optimisers, strict=False):
+        stepper.load_state_dict(saved)
+    shared = DistributedDataParallel(network) if place.processes > 1 else network
+    batches = DataLoader(
+        Batches(recipe.draw, (config.seed, state.earlier_pictures, place.rank)),
+        batch_size=None,
+        sampler=range(state.step, config.steps),
+        num_workers=place.loaders,
+        pin_memory=place.device.type == "cuda",
+    )
+
+    def progress() -> float:
+        return min(1, max(state.step / config.steps, state.seconds / 3600 / (run.hours or math.inf)))
+
+    state.progress = progress()
+    if state.progress == 1:
+        return
+    began, saved_s = time.monotonic() - state.seconds, state.seconds
+    recent: dict[str, list[float]] = defaultdict(list)
+    for batch in batches:
+        batch = {name: tensor.to(place.device, non_blocking=True) for name, tensor in batch.items()}
+        with torch.autocast(place.device.type, torch.bfloat16, enabled=place.bf16):
+            losses = recipe.losses(shared, batch, state.progress)
+        network.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
+        if not nn.utils.clip_grad_norm_(network.parameters(), 10).isfinite():
+            raise StillyouError(f'{run.folder}: training diverged at step {state.step:,}. Lower "learning_rate".')
+        for stepper in steppers:
+            stepper.param_groups[0]["lr"] = config.learning_rate * rate_share(state.step, state.progress)
+            stepper.step()
+        for name, loss in losses.items():
+            recent[f"loss: {name}"].append(loss.item())
+
+        state.step += 1
+        state.pictures += place.processes * len(next(iter(batch.values())))
+        (state.seconds,) = place.agreed(time.monotonic() - began)
+        before, state.progress = state.progress, progress()
+        reported_s = 3600 * state.history[-1]["hours"] if state.history else 0
+        due = int(state.progress * REPORTS) > int(before * REPORTS) or state.seconds > reported_s + REPORT_EVERY_S
+        if place.rank == 0 and due:
+            _report(run, recipe, network, state, {name: float(np.mean(values)) for name, values in recent.items()})
+            recent.clear()
+        if place.rank == 0 and (due or state.seconds > saved_s + SAVE_EVERY_S):
+            state.network, state.optimisers = network.state_dict(), [stepper.state_dict() for stepper in steppers]
+            run.save(state)
+            saved_s = state.seconds
+        yield state
+        if state.progress == 1:
+            return
+
+
+def _first_checkpoint(run: Run) -> Checkpoint:
+    if not run.config.start_from:
+        return Checkpoint()
+    earlier = Run.open(Path(run.config.start_from))
+    if (earlier.config.model, earlier.config.network) != (run.config.model, run.config.network):
+        raise UsageError(f'{earlier.folder}: "start_from" needs a run with the same model and [network].')
+    _, last = earlier.trained()
+    return Checkpoint(
+        network=last.network,
+        earlier_pictures=last.earlier_pictures + last.pictures,
+        earlier_seconds=last.earlier_seconds + last.seconds,
+    )
+
+
+@torch.no_grad()
+def _report(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, losses: dict[str, float]) -> None:
+    figures, samples = recipe.validate(network.eval())
+    network.train()
+    state.history.append({"step": state.step, "hours": state.seconds / 3600, **losses, **figures})
+    curves.write(run.folder, state.history, samples)

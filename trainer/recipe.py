@@ -1,0 +1,47 @@
+"""What the training loop and the export need to know about a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stillyou.arrays import Array, Pixels
+from stillyou.trainer.config import Config
+from stillyou.trainer.labelling import Cache
+
+Batch = dict[str, Tensor]
+
+
+class Recipe(ABC):
+    spec: ClassVar[dict[str, Any]]  # the model's entry in a manifest, without its file
+    # Makes a batch from its random numbers alone. It runs in the loader's processes, so it holds no network.
+    draw: Callable[[np.random.Generator], dict[str, Array]]
+    helpers: nn.Module  # frozen networks that the losses need; they move to the device with the student
+
+    @abstractmethod
+    def __init__(self, config: Config, cache: Cache) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def network(config: Config) -> nn.Module:
+        """A new student. It takes RGB from -1 to 1, and out of training mode gives what `spec` says."""
+
+    @abstractmethod
+    def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """Their sum is minimised. `progress` goes from 0 to 1."""
+
+    @abstractmethod
+    def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
+        """Figures on the validation split, and sample pictures of one size."""
+
+
+def as_input(pixels: Tensor) -> Tensor:
+    """From uint8 (batch, height, width, 3). The memory stays channels-last, where convolutions are fastest."""
+    return pixels.permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def infer(network: nn.Module, pictures: Array) -> Any:
+    return network(as_input(torch.from_numpy(pictures).to(next(network.parameters()).device)))

@@ -1,0 +1,1 @@
+"""The built-in recogniser: a student of EdgeFace."""

@@ -1,0 +1,91 @@
+"""A run's folder: its config, its checkpoint, and what shows how it is going."""
+
+import io
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import torch
+from torch import nn
+
+from stillyou.errors import UsageError
+from stillyou.files import write_whole
+from stillyou.trainer.config import Config, Role
+from stillyou.trainer.detector.recipe import DetectorRecipe
+from stillyou.trainer.recipe import Recipe
+from stillyou.trainer.recogniser.recipe import RecogniserRecipe
+
+RECIPES: dict[Role, type[Recipe]] = {"detector": DetectorRecipe, "recogniser": RecogniserRecipe}
+CONFIG, CHECKPOINT = "config.json", "checkpoint.pt"
+
+
+class Plan(msgspec.Struct):
+    config: Config
+    hours: float | None = None
+
+
+@dataclass
+class Checkpoint:
+    step: int = 0
+    pictures: int = 0
+    seconds: float = 0.0
+    progress: float = 0.0
+    earlier_pictures: int = 0  # of the runs that this one started from
+    earlier_seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+    network: dict[str, Any] = field(default_factory=dict)
+    optimisers: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: Config
+    hours: float | None
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            plan = msgspec.json.decode((folder / CONFIG).read_bytes(), type=Plan)
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+            raise UsageError(f"{folder}: not a run. Give a folder that `stillyou train` made.") from None
+        return cls(folder, plan.config, plan.hours)
+
+    @classmethod
+    def begin(cls, folder: Path, config: Config) -> Self:
+        """A new run, or the one that this config began there. Nothing that has been learnt is overwritten."""
+        if (folder / CHECKPOINT).exists():
+            if (run := cls.open(folder)).config != config:
+                raise UsageError(
+                    f"{folder}: it holds a run with another config. Resume that with `stillyou train` and its folder, "
+                    "or give this one another --out."
+                )
+            return run
+        if not (folder / CONFIG).exists() and any(not path.name.startswith(".") for path in folder.glob("*")):
+            raise UsageError(f"{folder}: not empty, and not a run. Give another --out.")
+        return cls(folder, config, None)
+
+    def write_plan(self) -> None:
+        write_whole(self.folder / CONFIG, msgspec.json.format(msgspec.json.encode(Plan(self.config, self.hours))))
+
+    def checkpoint(self) -> Checkpoint | None:
+        if not (self.folder / CHECKPOINT).exists():
+            return None
+        try:
+            return Checkpoint(**torch.load(self.folder / CHECKPOINT, "cpu", weights_only=True))
+        except (RuntimeError, EOFError, TypeError, pickle.UnpicklingError):
+            raise UsageError(f"{self.folder / CHECKPOINT}: damaged, or not a checkpoint. Copy it again.") from None
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        content = io.BytesIO()
+        torch.save(vars(checkpoint), content)
+        write_whole(self.folder / CHECKPOINT, content.getvalue())
+
+    def trained(self) -> tuple[nn.Module, Checkpoint]:
+        if (checkpoint := self.checkpoint()) is None:
+            raise UsageError(f"{self.folder}: it has no checkpoint yet. Train it first.")
+        network = RECIPES[self.config.model].network(self.config)
+        network.load_state_dict(checkpoint.network)
+        return network.eval(), checkpoint
