@@ -1,5 +1,6 @@
 """Finds a pack's files: in this package, on the hub, or in a folder."""
 
+import errno
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -142,10 +143,13 @@ def _download_opencv() -> Path:
         from huggingface_hub import hf_hub_download
 
         way_out = f"Put {OPENCV.detector.file} and {OPENCV.recogniser.file} in a folder and give --pack DIR."
+        way_out += " Or take --pack builtin."
         (folder / spec.file).unlink(missing_ok=True)
         try:
             hf_hub_download(repository, spec.file, local_dir=folder, token=False)
         except Exception as error:  # the client lets its HTTP library's own errors through
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+                raise
             reason = type(error.__cause__ or error).__name__
             raise HubUnreachable(
                 f"{repository}: the model hub cannot be reached or refused ({reason}). {way_out}"

@@ -41,7 +41,7 @@ def test_a_publishers_layout_is_known_by_its_names(tmp_path, layout, zipped):
     assert {photo.file: (photo.person, photo.age) for photo in photos.photos} == PUBLISHED[layout]
 
 
-@pytest.mark.parametrize(("name", "tested"), [("utkface", 2316), ("cacd-vs", 2400), ("scenes", 352)])
+@pytest.mark.parametrize(("name", "tested"), [("utkface", 2316), ("scenes", 352)])
 def test_the_test_data_keeps_its_test_split(data, name, tested):
     photos = PhotoSet(data / f"{name}.zip")
     assert len(photos.of_split("test")) == tested
@@ -78,11 +78,24 @@ def test_a_table_from_a_spreadsheet_reads_like_a_clean_one(tmp_path):
         ("file,split\na.jpg,dev\n", "line 2: split"),
         ("file,person\na.jpg,A, B\n", "line 2: more cells"),
         ("file,person,split\na.jpg,A,train\nb.jpg,a,test\n", "in two splits"),
+        ("file,split\na.jpg,test\na.jpg,train\n", "in two splits"),
     ],
 )
 def test_a_bad_table_says_why(tmp_path, text, cause):
     with pytest.raises(UsageError, match=cause):
         table(tmp_path, text)
+
+
+def test_a_picture_under_two_names_is_in_one_split(data):
+    photos = PhotoSet(data / "cacd-vs.zip")
+    assert len({photos.stamp(photo).split()[-1] for photo in photos.photos}) == len(photos.photos)
+
+
+def test_a_table_wins_over_names_that_look_published(tmp_path):
+    for name in ("001A02.JPG", "002A03.JPG"):
+        (tmp_path / name).touch()
+    table(tmp_path, "file,split\n001A02.JPG,test\n002A03.JPG,test\n")
+    assert len(PhotoSet(tmp_path).of_split("test")) == 2
 
 
 def test_a_cameras_folder_is_not_taken_for_one_person(tmp_path):

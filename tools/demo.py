@@ -42,7 +42,7 @@ def demo(
         Path, typer.Option("--report", metavar="FILE.html", dir_okay=False, help="Where the report goes.")
     ] = Path("stillyou-demo.html"),
     home: Home = DEFAULT_HOME,
-    pack: Annotated[str, typer.Option(envvar="STILLYOU_PACK", metavar="NAME|DIR", help="The models.")] = BUILTIN,
+    pack: Annotated[str, typer.Option(metavar="NAME|DIR", help="The models.")] = BUILTIN,
     backend: BackendName = Backend.AUTO,
     json: Json = False,
 ) -> None:

@@ -30,6 +30,7 @@ PROTOCOLS = {
     "detector": [Protocol.DETECTION],
     "recogniser": [Protocol.LFW, Protocol.CACD_VS, Protocol.MFR2, Protocol.FOUND],
 }
+TEST_SETS = {"detector": ["portraits", "mfr2", "scenes"], "recogniser": ["lfw", "cacd-vs", "mfr2"]}
 
 
 def export(
@@ -38,7 +39,10 @@ def export(
         Path | None,
         typer.Option(metavar="DIR", file_okay=False, help="The pack's folder.", show_default="pack, in the last run"),
     ] = None,
-    pack: Annotated[str, typer.Option(metavar="NAME|DIR", help="Gives the model that no run does.")] = BUILTIN,
+    pack: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|DIR", help="Gives the model that no run does.", show_default="--out, else builtin"),
+    ] = None,
     people: Annotated[
         int, typer.Option(metavar="N", min=fitting.MIN_PEOPLE, help="Calibrate on up to this many strangers.")
     ] = 8000,
@@ -53,6 +57,7 @@ def export(
     """Make a calibrated pack of trained models, with their model cards."""
     require_trainer()
     from stillyou.trainer import cards
+    from stillyou.trainer.datasets import Dataset
     from stillyou.trainer.export import export as write_onnx
     from stillyou.trainer.run import Run
 
@@ -61,15 +66,23 @@ def export(
         raise UsageError("two of the runs are of the same model. Give one detector and one recogniser at most.")
     out = (out or folders[-1] / "pack").resolve()
     _check_target(out)
-    sets = {role: cards.training_sets(run) for role, run in runs.items()}
+    pack = pack or (str(out) if (out / MANIFEST).exists() else BUILTIN)
+    states = {role: run.trained()[1] for role, run in runs.items()}
+    for role, run in runs.items():
+        if states[role].progress < 1:
+            output.notice(f"{run.folder} is {states[role].progress:.0%} done. A run gains much at its end.")
+        if data:  # fail now, and not after the calibration
+            for name in TEST_SETS[role]:
+                Dataset(data, name)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".stillyou-") as scratch:
         draft, specs = Path(scratch), {}
         for role in PROTOCOLS:
             if role in runs:
                 output.say(f"Exporting the {role}.")
-                specs[role] = write_onnx(runs[role], draft, cards.licence(sets[role])).spec
+                specs[role] = write_onnx(runs[role], draft).spec
                 continue
+            output.say(f"Taking the {role} from {pack}.")
             kept = open_pack(pack).models[role]
             specs[role] = msgspec.structs.replace(kept.spec, file=f"{role}.onnx")
             shutil.copyfile(kept.path, draft / specs[role].file)
@@ -90,7 +103,7 @@ def export(
                     if data
                     for figure in figures_of(protocol, models, data, lambda: calibration, FALSE_ALERT_RATE, teachers)
                 ]
-                (draft / f"{role}.md").write_text(cards.card(run, sets[role], figures), "utf-8")
+                (draft / f"{role}.md").write_text(cards.card(run, states[role], figures), "utf-8")
         out.mkdir(exist_ok=True)
         for role in PROTOCOLS:
             (out / f"{role}.md").unlink(missing_ok=True)

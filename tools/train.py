@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from filelock import FileLock, Timeout
 
-from stillyou.errors import UsageError
+from stillyou.errors import StillyouError, UsageError
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, Home, Json
 from stillyou.tools.startup import require_trainer
@@ -32,6 +32,8 @@ def train(
     if out and what.is_dir():
         raise UsageError(f"{what}: a run resumes in its own folder. Leave out --out.")
     require_trainer()
+    from torch import OutOfMemoryError
+
     from stillyou.trainer import loop
     from stillyou.trainer.config import read_config
     from stillyou.trainer.devices import take_place
@@ -40,6 +42,11 @@ def train(
 
     run = Run.open(what) if what.is_dir() else Run.begin(out or Path("runs", what.stem), read_config(what))
     run = replace(run, hours=hours or run.hours)
+    if (last := run.checkpoint()) and last.progress < 1 and run.progress(last) == 1:
+        raise UsageError(
+            f"{run.folder}: it has had {last.step:,} steps in {last.seconds / 3600:.2f} hours, and needs some more for "
+            "its learning rate to fall. Give more --hours or steps."
+        )
     with take_place() as place:
         first = place.rank == 0
         output.messages.quiet = not first
@@ -53,13 +60,18 @@ def train(
                 output.say(f"Training the {run.config.model} on {place}. Curves and samples: {run.folder}")
                 with output.progress() as bar:
                     task = bar.add_task("Training", total=1)
-                    for state in loop.train(run, recipe, place):
+                    for state in loop.train(run, recipe, cache.counts, place):
                         bar.update(task, completed=state.progress, description=f"Step {state.step:,}")
                         if first and state.history and state.history[-1]["step"] == state.step:
                             _show(state.history[-1], json)
         except Timeout:
             raise UsageError(f"{run.folder}: another `stillyou train` is working in it.") from None
-    output.say(f"The run is complete. Make a pack of it: stillyou export {run.folder} --out DIR")
+        except OutOfMemoryError:
+            raise StillyouError(f'{run.folder}: the GPU is out of memory. Lower "batch_size".') from None
+        finally:
+            output.messages.quiet = False
+    if first:
+        output.say(f"The run is complete. Make a pack of it: stillyou export {run.folder} --out DIR")
 
 
 def _show(point: dict[str, float], json: bool) -> None:

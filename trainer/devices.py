@@ -12,6 +12,7 @@ import torch
 from torch import distributed
 
 from stillyou.engines.openvino_runner import has_bf16
+from stillyou.errors import UsageError
 from stillyou.machine import cores
 
 
@@ -41,6 +42,8 @@ def take_place() -> Iterator[Place]:
     processes, here = (int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"))
     rank, share = int(os.environ.get("RANK", 0)), max(1, cores() // here)
     if torch.cuda.is_available():
+        if here > torch.cuda.device_count():
+            raise UsageError(f"{here} processes, but {torch.cuda.device_count()} GPUs. Lower --nproc-per-node.")
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True

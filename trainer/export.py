@@ -16,6 +16,7 @@ from stillyou.engines.onnxruntime_runner import OnnxRuntimeRunner
 from stillyou.engines.packs import Model
 from stillyou.errors import StillyouError
 from stillyou.files import sha256
+from stillyou.trainer.cards import licence
 from stillyou.trainer.recipe import infer
 from stillyou.trainer.run import RECIPES, Run
 
@@ -23,11 +24,11 @@ OPSET = 18
 MAX_ERROR = 0.01  # as a share of an output's size; storing weights in FP16 accounts for a tenth of it
 
 
-def export(run: Run, folder: Path, licence: str) -> Model:
-    network, _ = run.trained()
+def export(run: Run, folder: Path) -> Model:
+    network, state = run.trained()
     path, facts = folder / f"{run.config.model}.onnx", RECIPES[run.config.model].spec
     onnx.save(_compact(_traced(network, facts.get("size"))), path)
-    model = Model(path, ModelSpec(path.name, sha256(path), mean=127.5, std=127.5, licence=licence, **facts))
+    model = Model(path, ModelSpec(path.name, sha256(path), mean=127.5, std=127.5, licence=licence(state), **facts))
     if not (error := _error(model, network)) <= MAX_ERROR:
         raise StillyouError(f"{run.folder}: the exported network is {error:.1%} away from PyTorch's answers.")
     return model

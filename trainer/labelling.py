@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -87,10 +87,17 @@ class Cache:
     teachers: Path
     tracked: Callable[[Sequence[Any], str], Iterable[Any]]
     notice: Callable[[str], None]
+    counts: dict[str, int] = field(default_factory=dict)  # of pictures to train on, by set
 
     def splits(self, paths: Sequence[str], label: Label) -> Splits:
         """Test splits are never opened."""
         sets = [PhotoSet(Path(path)) for path in paths]
+        for photos in sets:
+            if photos.unplaced:
+                count, first = len(photos.unplaced), photos.unplaced[0]
+                self.notice(f"{photos.path}: {count:,} pictures are left out for their names, such as {first}.")
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        (self.folder / ".gitignore").write_text("*\n")  # these are people's photos
         train, val = (
             [item for photos in sets for item in self._labelled(photos, split, label)] for split in ("train", "val")
         )
@@ -103,7 +110,6 @@ class Cache:
 
     def _labelled(self, photos: PhotoSet, split: str, label: Label) -> list[Labelled]:
         listed, model = photos.of_split(split), teachers.yunet(self.teachers)
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
 
         def shard(part: list[Photo]) -> list[Labelled | str]:
             facts = [VERSION, label.__name__, model.key, [photos.stamp(photo) for photo in part]]
@@ -122,7 +128,10 @@ class Cache:
             ]
         finally:
             pool.shutdown(cancel_futures=True)
-        if failed := [item for item in results if isinstance(item, str)]:
+        failed = [item for item in results if isinstance(item, str)]
+        if split == "train":
+            self.counts[photos.name] = self.counts.get(photos.name, 0) + len(listed) - len(failed)
+        if failed:
             self.notice(f"{len(failed):,} of {len(listed):,} {split} pictures are left out, such as {failed[0]}")
         return [
             msgspec.structs.replace(item, person=photo.person)

@@ -4,6 +4,8 @@ import hashlib
 import re
 import unicodedata
 import zipfile
+import zlib
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -15,17 +17,18 @@ from stillyou.spreadsheet import Row, read_table
 
 COLUMNS = ("file", "person", "age", "split")
 SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-TEST_SETS = ("lfw", "mfr2", "portraits")
+TEST_SETS = re.compile(r"lfw.*|mfr2|portraits", re.IGNORECASE)
+PICTURE = re.compile(r".*\.(jpe?g|png)", re.IGNORECASE)
 HELD_OUT = 0.1  # for validation, and as much again for testing
 # How each publisher names its pictures.
 PUBLISHED = {
-    name: re.compile(pattern + r"(\.jpg\.chip)?\.(jpe?g|png)", re.IGNORECASE)
+    name: re.compile(pattern + r"(\.?j?pg\.chip)?\.(jpe?g|png)", re.IGNORECASE)
     for name, pattern in {
         "utkface": r"(?P<age>\d{1,3})_\d?_(\d?_)?\d{14,} ?",
         "fgnet": r"(?P<person>\d{3})A(?P<age>\d\d)[a-z]?",
         "morph": r"0*(?P<person>\d+)_\d+[MF](?P<age>\d\d)",
-        "cacd": r"(?P<age>\d\d)_(?P<person>\D.*)_\d{4}",
-        "calfw": r"(?P<person>\D.*)_\d{4}",
+        "cacd": r"(?P<age>\d\d)_(?P<person>.+)_\d{4}",
+        "calfw": r"(?P<person>\D.*(?-i:[a-z]).*)_\d{4}",
     }.items()
 }
 
@@ -36,21 +39,28 @@ class Photo:
     person: str = ""  # where known
     age: float | None = None
     split: str = ""
+    name: str = ""  # the same wherever the set lies, and for a raw photo as for its crop
 
 
 class PhotoSet:
     """A folder, a zip file, or a CSV table whose paths start at its own folder."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.name = path, path.stem if path.is_file() else path.name
         if not path.exists():
             raise UsageError(f"{path}: no such data set. Paths in a config start at the config's own folder.")
-        if self.name.lower() in TEST_SETS:
-            raise UsageError(f"{path}: this set is for testing, and figures would mean nothing after training on it.")
-        self._zip = zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
+        self.path, self._zip = path, zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
         self._folder = path if path.is_dir() else path.parent
-        listed = self._from_table(path.name) if path.is_file() and not self._zip else self._from_contents()
-        self.photos = self._in_splits(list({photo.file: photo for photo in listed}.values()))
+        self.name = path.stem if self._zip else self._folder.name
+        self.unplaced: list[str] = []  # pictures whose names do not fit the publisher's
+        if TEST_SETS.fullmatch(self.name):
+            raise UsageError(f"{path}: this set is for testing, and figures would mean nothing after training on it.")
+        if path.is_dir() or self._zip:
+            listed = self._from_contents()
+        elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
+            listed = self._from_table(path.name)
+        else:
+            raise UsageError(f"{path}: not a folder, a zip file or a CSV file. Unpack it first.")
+        self.photos = self._in_splits(self._once_each(list(listed)))
         if not self.photos:
             raise UsageError(f"{path}: it lists no pictures.")
 
@@ -61,7 +71,7 @@ class PhotoSet:
         label = f"{self.path}: {photo.file}"
         try:
             return RgbPicture(read_photo(self._read(photo.file), label))
-        except (OSError, KeyError, zipfile.BadZipFile):
+        except (OSError, KeyError, zipfile.BadZipFile, zlib.error):
             raise InputError(f"{label}: missing, or it cannot be read.") from None
 
     def stamp(self, photo: Photo) -> str:
@@ -75,33 +85,57 @@ class PhotoSet:
         return f"{photo.file} {facts.st_size} {facts.st_mtime_ns}"
 
     def _read(self, file: str) -> bytes:
-        return self._zip.read(file) if self._zip else (self._folder / file).read_bytes()
+        try:
+            return self._zip.read(file) if self._zip else (self._folder / file).read_bytes()
+        except RuntimeError as error:  # a password, or a compression that Python lacks
+            raise UsageError(f"{self.path}: {error}. Unpack it first.") from None
 
     def _from_contents(self) -> Iterator[Photo]:
         names = self._zip.namelist() if self._zip else (str(p.relative_to(self.path)) for p in self.path.rglob("*"))
         files = sorted(file for file in map(PurePosixPath, names) if not any(p.startswith(".") for p in file.parts))
         tables = [file for file in files if file.suffix.lower() == ".csv"]
         own = [table for table in tables if table.name.lower() in ("index.csv", "pairs.csv")]
-        # A set that is published both raw and aligned holds each name twice.
-        named = {
-            name: {file.name: (file, match) for file in files if (match := pattern.fullmatch(file.name))}
-            for name, pattern in PUBLISHED.items()
-        }
-        layout = max(named, key=lambda name: len(named[name]))
-        # `IMG_0001.jpg` has the form of CALFW's names, but those hold many people.
-        people = {match.groupdict().get("person", name) for name, (_, match) in named[layout].items()}
-        published = len(people) > 1 and not (layout == "calfw" and tables)
-        if len(own) == 1 or (len(tables) == 1 and not published):
-            yield from self._from_table(str((own or tables)[0]))
-        elif published and not own:
-            self.name = layout
-            for file, match in named[layout].values():
-                facts = match.groupdict()
-                yield Photo(str(file), facts.get("person", ""), float(facts["age"]) if "age" in facts else None)
-        elif tables:
+        own = own or [table for table in tables if re.search(rb"(?i)\bfile\b", self._read(str(table))[:1000])]
+        if len(own) > 1:
             raise UsageError(f"{self.path}: it holds several CSV files. Name the one that lists the pictures.")
-        else:
+        if own:
+            yield from self._from_table(str(own[0]))
+            return
+        pictures = [file for file in files if PICTURE.fullmatch(file.name)]
+        layout = max(PUBLISHED, key=lambda name: sum(bool(PUBLISHED[name].fullmatch(file.name)) for file in pictures))
+        matches = {file: match for file in pictures if (match := PUBLISHED[layout].fullmatch(file.name))}
+        people = {match.groupdict().get("person", file) for file, match in matches.items()}
+        if len(people) < 2 or len(matches) < len(pictures) / 2:
             raise UsageError(f'{self.path}: not a published layout. List its pictures in a CSV with a "file" column.')
+        self.name, self.unplaced = layout, [str(file) for file in pictures if file not in matches]
+        # A set that is published both raw and aligned holds each photo twice.
+        for name, file in {file.name.split(".jpg")[0]: file for file in matches}.items():
+            facts = matches[file].groupdict()
+            yield Photo(str(file), facts.get("person", ""), float(facts["age"]) if "age" in facts else None, name=name)
+
+    def _once_each(self, listed: list[Photo]) -> list[Photo]:
+        """A picture that is there twice, under any names, could otherwise be both trained and validated on."""
+        sizes = {photo.file: self._size(photo.file) for photo in listed}
+        counts = Counter(sizes.values())
+        copies: dict[object, list[Photo]] = defaultdict(list)
+        for photo in listed:
+            size = sizes[photo.file]
+            copies[(size, self._checksum(photo.file)) if size and counts[size] > 1 else photo.file].append(photo)
+        photos = []
+        for same in copies.values():
+            if len(splits := {photo.split for photo in same} - {""}) > 1:
+                raise UsageError(f"{self.path}: the picture {same[0].name} is in two splits. Keep it to one.")
+            photos.append(replace(max(same, key=lambda photo: bool(photo.person)), split="".join(splits)))
+        return photos
+
+    def _size(self, file: str) -> int:
+        try:
+            return self._zip.getinfo(file).file_size if self._zip else (self._folder / file).stat().st_size
+        except (OSError, KeyError):
+            return 0
+
+    def _checksum(self, file: str) -> int:
+        return self._zip.getinfo(file).CRC if self._zip else zlib.crc32(self._read(file))
 
     def _from_table(self, file: str) -> Iterator[Photo]:
         table, pairs = PurePosixPath(file), PurePosixPath(file).name.lower() == "pairs.csv"
@@ -109,7 +143,7 @@ class PhotoSet:
         for row in read_table(self._read(file), label, COLUMNS, ("a", "b", "same") if pairs else ("file",))[1]:
             try:
                 for photo in _photos_of(row, ("a", "b") if pairs else ("file",)):
-                    yield replace(photo, file=str(table.parent / photo.file))
+                    yield replace(photo, file=str(table.parent / photo.file), name=photo.file)
             except InputError as error:
                 raise UsageError(f"{label}, line {row.line}: {error}") from None
 
@@ -123,7 +157,7 @@ class PhotoSet:
         has_val = any(photo.split == "val" for photo in photos)
 
         def split_of(photo: Photo) -> str:
-            who = photo.person or PurePosixPath(photo.file).name
+            who = photo.person or photo.name
             draw = int.from_bytes(hashlib.sha256(who.encode(errors="replace")).digest()[:4]) / 2**32
             split = given.get(photo.person, photo.split) or ("test" if draw > 1 - HELD_OUT else "train")
             return "val" if split == "train" and draw < HELD_OUT and not has_val else split

@@ -1,6 +1,5 @@
 """The training loop of every model."""
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -37,9 +36,10 @@ class Batches(Dataset[dict[str, Array]]):
         return self.draw(np.random.default_rng([*self.seed, step]))
 
 
-def train(run: Run, recipe: Recipe, place: Place) -> Iterator[Checkpoint]:
+def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Iterator[Checkpoint]:
     """Gives the state after each step. Its `history` has grown if the step was reported on."""
     config, state = run.config, run.checkpoint() or _first_checkpoint(run)
+    state.sets |= sets
     torch.manual_seed(config.seed)
     network = recipe.network(config)
     if state.network:
@@ -58,12 +58,9 @@ def train(run: Run, recipe: Recipe, place: Place) -> Iterator[Checkpoint]:
         pin_memory=place.device.type == "cuda",
     )
 
-    def progress() -> float:
-        return min(1, max(state.step / config.steps, state.seconds / 3600 / (run.hours or math.inf)))
-
-    state.progress = progress()
-    if state.progress == 1:
+    if run.progress(state) == 1:
         return
+    state.progress = run.progress(state)
     began, saved_s = time.monotonic() - state.seconds, state.seconds
     recent: dict[str, list[float]] = defaultdict(list)
     for batch in batches:
@@ -83,7 +80,7 @@ def train(run: Run, recipe: Recipe, place: Place) -> Iterator[Checkpoint]:
         state.step += 1
         state.pictures += place.processes * len(next(iter(batch.values())))
         (state.seconds,) = place.agreed(time.monotonic() - began)
-        before, state.progress = state.progress, progress()
+        before, state.progress = state.progress, run.progress(state)
         reported_s = 3600 * state.history[-1]["hours"] if state.history else 0
         due = int(state.progress * REPORTS) > int(before * REPORTS) or state.seconds > reported_s + REPORT_EVERY_S
         if place.rank == 0 and due:
@@ -107,6 +104,7 @@ def _first_checkpoint(run: Run) -> Checkpoint:
     _, last = earlier.trained()
     return Checkpoint(
         network=last.network,
+        sets=last.sets,
         earlier_pictures=last.earlier_pictures + last.pictures,
         earlier_seconds=last.earlier_seconds + last.seconds,
     )

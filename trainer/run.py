@@ -1,6 +1,7 @@
 """A run's folder: its config, its checkpoint, and what shows how it is going."""
 
 import io
+import math
 import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,7 @@ class Checkpoint:
     progress: float = 0.0
     earlier_pictures: int = 0  # of the runs that this one started from
     earlier_seconds: float = 0.0
+    sets: dict[str, int] = field(default_factory=dict)  # pictures to train on, by set; the earlier runs' too
     history: list[dict[str, float]] = field(default_factory=list)
     network: dict[str, Any] = field(default_factory=dict)
     optimisers: list[dict[str, Any]] = field(default_factory=list)
@@ -55,17 +57,21 @@ class Run:
 
     @classmethod
     def begin(cls, folder: Path, config: Config) -> Self:
-        """A new run, or the one that this config began there. Nothing that has been learnt is overwritten."""
+        """A new run, or the one that this config began there, whose steps and learning rate may change."""
         if (folder / CHECKPOINT).exists():
-            if (run := cls.open(folder)).config != config:
+            run = cls.open(folder)
+            if msgspec.structs.replace(run.config, steps=config.steps, learning_rate=config.learning_rate) != config:
                 raise UsageError(
                     f"{folder}: it holds a run with another config. Resume that with `stillyou train` and its folder, "
                     "or give this one another --out."
                 )
-            return run
+            return cls(folder, config, run.hours)
         if not (folder / CONFIG).exists() and any(not path.name.startswith(".") for path in folder.glob("*")):
             raise UsageError(f"{folder}: not empty, and not a run. Give another --out.")
         return cls(folder, config, None)
+
+    def progress(self, state: Checkpoint) -> float:
+        return min(1, max(state.step / self.config.steps, state.seconds / 3600 / (self.hours or math.inf)))
 
     def write_plan(self) -> None:
         write_whole(self.folder / CONFIG, msgspec.json.format(msgspec.json.encode(Plan(self.config, self.hours))))

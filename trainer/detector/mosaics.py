@@ -52,7 +52,7 @@ class Mosaics:
 
     def _mosaic(self, random: Random, side: int, heads: list[Head], scenes: list[Shown]) -> Shown:
         canvas, faces = _backdrop(random, side, *_any(scenes, random))
-        if random.random() < 0.3:
+        for _ in range(random.integers(3)):
             _paste_decoy(canvas, faces, _any(heads, random), _any(scenes, random), random)
         widths = np.exp(random.uniform(np.log(11), np.log(48), random.integers(3 * side // SIDE_PX))).tolist()
         first = random.random()
@@ -99,21 +99,24 @@ def _paste_face(canvas: Pixels, faces: list[Face], head: Head, width: float, ran
         return
     centre, half = face.box.reshape(2, 2).mean(0), (face.box[2:] - face.box[:2]) / 2
     matrix = _placing(random, centre, free[0], width / face.width)
-    _paste(canvas, pixels, matrix, centre, half * random.uniform(1.15, 1.7, 2), faces)
+    surroundings = random.uniform(1.15, 1.7, 2) * (1.6 if random.random() < 0.35 else 1)
+    _paste(canvas, pixels, matrix, centre, half * surroundings, faces)
     faces.append(replace(_moved(face, matrix), score=1.0))
 
 
 def _paste_decoy(canvas: Pixels, faces: list[Face], head: Head, scene: Shown, random: Random) -> None:
-    """Skin in an oval, as a hand or an ear is, so that neither colour nor a seam gives a face away."""
+    """An oval of some scene, or of skin as a hand is, so that neither a seam nor a colour gives a face away."""
     pixels, face = head
     centre, half = face.box.reshape(2, 2).mean(0), (face.box[2:] - face.box[:2]) / 2
     if scene[1]:
         pixels = cv2.flip(pixels, 0)
+    elif random.random() < 0.6:
+        pixels = resize(scene[0], (CROP_PX, CROP_PX))
     else:
         shade = damage.grey(resize(scene[0], (CROP_PX, CROP_PX)))
         shade = cv2.convertScaleAbs(shade, alpha=77 / (cv2.mean(shade)[0] + 1), beta=51)
         pixels = cv2.multiply(cv2.blur(pixels, (41, 41)), shade, scale=1 / 128)
-    matrix = _placing(random, centre, random.uniform(0, len(canvas), 2), np.exp(random.uniform(-1.6, 0)))
+    matrix = _placing(random, centre, random.uniform(0, len(canvas), 2), np.exp(random.uniform(-2, 0)))
     _paste(canvas, pixels, matrix, centre, half * random.uniform(0.8, 1.5, 2), faces)
 
 

@@ -53,9 +53,8 @@ def losses(cells: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     """Both are (batch, cells, 16)."""
     faces = (wanted[..., 1] == 1).sum().clamp(min=1)
     judged, placed = wanted[..., 1] >= 0, wanted[..., 0] > 0
-    presence = functional.binary_cross_entropy_with_logits(
-        cells[..., 1][judged], wanted[..., 1][judged], reduction="sum"
-    )
+    present = wanted[..., 1][judged]
+    presence = functional.binary_cross_entropy_with_logits(cells[..., 1][judged], present, reduction="none")
     fit, _, box, landmarks = torch.split(cells[placed], list(COLUMNS), 1)
     weight, _, true_box, true_landmarks = torch.split(wanted[placed], list(COLUMNS), 1)
     width = true_box[:, 2:3].exp()
@@ -64,7 +63,8 @@ def losses(cells: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     # Like the overlap with the true box, but also lower where landmarks are off: the best cell wins the suppression.
     quality = torch.exp(-0.5 * errors.sum(1, keepdim=True) - 2 * misses).detach()
     return {
-        "presence": presence / faces,
+        "presence": (presence * torch.where(present > 0, 1.5, 3)).sum()
+        / faces,  # footage has far fewer faces than a mosaic
         "fit": (weight * functional.binary_cross_entropy_with_logits(fit, quality, reduction="none")).sum() / faces,
         "box": 2 * (weight * errors).sum() / faces,
         "landmarks": 30 * (weight * misses).sum() / faces,

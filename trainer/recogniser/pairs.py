@@ -30,8 +30,8 @@ class Pairs:
     def _chip(self, random: np.random.Generator) -> Pixels:
         """A warp changes the face's proportions, and so whose face it is."""
         pixels, _ = self._faces.draw(random, MIXED)
-        matrix = (np.eye(2) + random.normal(0, 0.02, (2, 2))) * (random.choice([-1, 1]), 1)
-        places = np.tensordot(matrix, _GRID, 1) + random.normal((CROP_PX - 1) / 2, 0.8, (2, 1, 1))
+        matrix = (np.eye(2) + random.normal(0, 0.028, (2, 2))) * (random.choice([-1, 1]), 1)
+        places = np.tensordot(matrix, _GRID, 1) + random.normal((CROP_PX - 1) / 2, 1.3, (2, 1, 1))
         if random.random() < WARPED:
             places += random.uniform(0.5, 2) * np.array([smooth_noise(random, 6, CHIP_PX) for _ in "xy"])
         x, y = places.astype(np.float32)
