@@ -1,6 +1,5 @@
 """Small networks, trained for some seconds on a few real pictures."""
 
-import csv
 import importlib.util
 import json
 import subprocess
@@ -13,6 +12,10 @@ import pytest
 from conftest import SHARED, need
 
 from stillyou.engines.packs import open_pack
+from stillyou.faces.boxes import overlaps
+from stillyou.faces.models import FaceModels
+from stillyou.faces.photos import read_photo
+from stillyou.faces.picture import RgbPicture
 from stillyou.trainer.datasets import Dataset
 
 
@@ -27,7 +30,7 @@ def folder(torch, data, tmp_path_factory):
     """A user's own sets: folders with a CSV each. Runs in it share their aligned faces."""
     need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
     folder = tmp_path_factory.mktemp("training")
-    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 260), ("rooms", "scenes", 16)):
+    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 200), ("rooms", "scenes", 16)):
         dataset = Dataset(data, source)
         files = [row["file"] for row in dataset.table(split="train")]
         files = files[:: len(files) // count][:count]
@@ -56,34 +59,36 @@ def config(folder, name, model="detector", **settings):
     return folder / f"{name}.toml", "--out", folder / name
 
 
-def history(run):
-    return [
-        {key: float(value or "nan") for key, value in row.items()}
-        for row in csv.DictReader((run / "history.csv").read_text().splitlines())
-    ]
+def total_loss(point):
+    return sum(value for key, value in point.items() if key.startswith("loss"))
 
 
-def total_loss(points):
-    return np.mean([sum(value for key, value in point.items() if key.startswith("loss")) for point in points])
-
-
-@pytest.mark.parametrize(("model", "steps"), [("detector", 500), ("recogniser", 60)])
-def test_each_model_goes_through_train_export_and_use(stillyou, folder, portrait, model, steps):
+def trained_pack(stillyou, folder, model, steps):
     run = folder / model
     trained = stillyou("train", *config(folder, model, model, steps=steps), "--json")
     assert trained.status == 0, trained.err
     assert trained.lines[-1]["step"] == steps
-    assert total_loss(trained.lines[-2:]) < 0.9 * total_loss(trained.lines[:2])
+    assert total_loss(trained.lines[-1]) < 0.9 * total_loss(trained.lines[0])
     assert all((run / name).stat().st_size > 1000 for name in ("curves.png", "samples.png"))
 
-    exported = stillyou("export", run, "--pack", "builtin")
+    exported = stillyou("export", run)
     assert exported.status == 0, exported.err
     pack = open_pack(str(run / "pack"))
     network = pack.models[model].path
     assert isinstance(onnxruntime.InferenceSession(network).get_inputs()[0].shape[0], str)
     assert b"site-packages" not in network.read_bytes()
     assert "faces, its owner's own | 35 |" in network.with_suffix(".md").read_text()
+    return pack
 
+
+def test_the_detector_goes_through_train_export_and_use(stillyou, folder, portrait, models):
+    picture = RgbPicture(read_photo(portrait(0)))
+    with FaceModels(trained_pack(stillyou, folder, "detector", 250)) as ours:
+        assert overlaps(ours.central_chip(picture)[0].box, models.central_chip(picture)[0].box) > 0.35
+
+
+def test_the_recogniser_goes_through_train_export_and_use(stillyou, folder, portrait):
+    pack = trained_pack(stillyou, folder, "recogniser", 60)
     assert stillyou("enroll", "--pack", pack.location, "--case", "A", portrait(0)).status == 0
     searched = stillyou("search", "--pack", pack.location, "--top", 1, portrait(0))
     assert searched.status == 0 and portrait(0).name in searched.out
@@ -103,7 +108,7 @@ def test_a_killed_run_resumes_from_its_folder_to_the_same_weights(torch, stillyo
     assert stillyou("train", run).status == 0
     ours, theirs = (torch.load(folder / name / "checkpoint.pt")["network"] for name in ("killed", "unbroken"))
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
-    assert [point["step"] for point in history(run)] == list(range(3, 37, 3))
+    assert [point["step"] for point in torch.load(run / "checkpoint.pt")["history"]] == [18, 36]
 
 
 def test_a_budget_ends_a_run_and_nothing_overwrites_it(torch, stillyou, folder):

@@ -8,6 +8,7 @@ import numpy as np
 
 from stillyou.arrays import Floats, Pixels
 from stillyou.faces.detect import Face
+from stillyou.faces.quality import frontality
 from stillyou.trainer.labelling import CROP_PX, MARGIN_PX, Labelled
 
 _STEP = 4  # masks are smooth, so they are made this much smaller
@@ -22,10 +23,12 @@ class Composites:
         shown = np.array([_inside(crop)[_HEAD].mean() for crop in crops])
         self._tight = shown < 0.9
         self._roomy = np.flatnonzero(~self._tight)
+        frontal = np.array([frontality(crop.faces()[0].landmarks) for crop in crops])
+        self._aside = np.argsort(frontal)[: len(crops) // 20 + 1]
 
-    def draw(self, random: np.random.Generator, mixed: float) -> tuple[Pixels, Face]:
-        """A crop, in which a share `mixed` of the faces take some features from a second person."""
-        index = int(random.integers(len(self.crops)))
+    def draw(self, random: np.random.Generator, mixed: float, aside: float) -> tuple[Pixels, Face]:
+        """A crop. A share `mixed` take features from a second person, and a share `aside` are the rare side views."""
+        index = int(random.choice(self._aside) if random.random() < aside else random.integers(len(self.crops)))
         crop = self.crops[index]
         pixels, inside = crop.pixels(), _inside(crop)
         if random.random() < mixed:

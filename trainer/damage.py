@@ -20,7 +20,8 @@ def covered(pixels: Pixels, landmarks: Floats, random: Random) -> Pixels:
     kind = random.random()
     if kind < 0.6:
         outline = np.r_[_MASK, _MASK[:0:-1] * (-1, 1)]
-        shapes = [outline + random.normal(0, 0.06, outline.shape) + (0, random.uniform(-0.05, 0.15))]
+        outline = outline * random.uniform(1, 1.2) + random.normal(0, 0.06, outline.shape)
+        shapes = [outline + (0, random.uniform(-0.12, 0.1))]
     elif kind < 0.75:
         lens, colour = _CIRCLE * random.uniform((0.35, 0.22), (0.48, 0.36)), colour / 5
         shapes = [lens + np.array([side, 0.05]) for side in (-0.5, 0.5)]
@@ -32,6 +33,11 @@ def covered(pixels: Pixels, landmarks: Floats, random: Random) -> Pixels:
     cv2.fillPoly(mask, [(eyes + shape @ axes).astype(np.int32) for shape in shapes], (255,), cv2.LINE_AA)
     folds = cv2.resize(random.normal(1, random.uniform(0, 0.2), random.integers(3, (40, 14))), mask.shape[::-1])
     cloth = cv2.merge([cv2.convertScaleAbs(folds, alpha=value) for value in colour.clip(0, 255).tolist()])
+    if random.random() < 0.35:  # a print
+        cells = random.integers(8, 50)
+        dots = np.asarray(cv2.resize(random.random((cells, cells)), mask.shape[::-1])) * 255
+        for level in random.uniform(130, 210, 2):
+            cloth[dots > level] = random.integers(0, 256, 3)
     weight = mask / np.float32(255)
     return cv2.blendLinear(cloth, pixels, weight, 1 - weight)
 

@@ -98,7 +98,7 @@ def agreement_on_faces(
 
 
 def detection(models: FaceModels, teacher: Detector, data: Path, tracked: Tracked) -> Iterator[Figure]:
-    """Against the teacher's faces, so the labels are a model's."""
+    """Against the teacher's faces, so the labels are a model's. Many that it is less than certain of are none."""
     portraits, mfr2, scenes = (Dataset(data, name) for name in ("portraits", "mfr2", "scenes"))
     clips = tracked(sorted(map(str, (data / "clips").glob("*.m[kp][v4]"))), "clips")
     sets = {
@@ -112,6 +112,7 @@ def detection(models: FaceModels, teacher: Detector, data: Path, tracked: Tracke
         if not both:
             raise InputError(f"{data}: it holds no {name}. See docs/measurements.md.")
         compared = [(ours.sure, theirs.sure + theirs.faint) for ours, theirs in both]
-        share, false, faces = agreement_on_faces(compared, teacher.sure)
-        yield Figure("detection", f"{name}: the teacher's faces found", 100 * share, "%", faces)
+        for least in (teacher.certain, teacher.sure):
+            share, false, faces = agreement_on_faces(compared, least)
+            yield Figure("detection", f"{name}: found of the teacher's faces at {least}", 100 * share, "%", faces)
         yield Figure("detection", f"{name}: false faces", false, "a picture", len(both))

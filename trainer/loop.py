@@ -62,6 +62,7 @@ def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Itera
         return
     state.progress = run.progress(state)
     began, saved_s = time.monotonic() - state.seconds, state.seconds
+    reports = min(REPORTS, 1 + config.steps // 30)
     recent: dict[str, list[float]] = defaultdict(list)
     for batch in batches:
         batch = {name: tensor.to(place.device, non_blocking=True) for name, tensor in batch.items()}
@@ -82,7 +83,7 @@ def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Itera
         (state.seconds,) = place.agreed(time.monotonic() - began)
         before, state.progress = state.progress, run.progress(state)
         reported_s = 3600 * state.history[-1]["hours"] if state.history else 0
-        due = int(state.progress * REPORTS) > int(before * REPORTS) or state.seconds > reported_s + REPORT_EVERY_S
+        due = int(state.progress * reports) > int(before * reports) or state.seconds > reported_s + REPORT_EVERY_S
         if place.rank == 0 and due:
             _report(run, recipe, network, state, {name: float(np.mean(values)) for name, values in recent.items()})
             recent.clear()

@@ -45,8 +45,8 @@ class Mosaics:
         return [self._mosaic(random, side, heads, scenes) for _ in range(count)]
 
     def _head(self, random: Random) -> Head:
-        pixels, face = self._faces.draw(random, mixed=0)
-        if random.random() < 0.25:
+        pixels, face = self._faces.draw(random, mixed=0, aside=0.25)
+        while random.random() < 0.3:
             pixels = damage.covered(pixels, face.landmarks, random)
         return _turned_aside(pixels, face, random) if random.random() < 0.3 else (pixels, face)
 
@@ -122,7 +122,7 @@ def _paste_decoy(canvas: Pixels, faces: list[Face], head: Head, scene: Shown, ra
 
 def _placing(random: Random, source: Floats, place: Floats, zoom: float, degrees: float | None = None) -> Floats:
     """Takes `source` to `place`, mirrored or not, and tilted as heads are."""
-    degrees = random.normal(0, 20 if random.random() < 0.25 else 7) if degrees is None else degrees
+    degrees = random.normal(0, 25 if random.random() < 0.3 else 7) if degrees is None else degrees
     stretch = np.exp(random.normal(0, 0.05)) ** np.array([1, -1]) * (random.choice([-1, 1]), 1)
     linear = cv2.getRotationMatrix2D((0, 0), degrees, float(zoom))[:, :2] * stretch
     return np.c_[linear, place - linear @ source]

@@ -63,7 +63,7 @@ def losses(cells: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     # Like the overlap with the true box, but also lower where landmarks are off: the best cell wins the suppression.
     quality = torch.exp(-0.5 * errors.sum(1, keepdim=True) - 2 * misses).detach()
     return {
-        "presence": (presence * torch.where(present > 0, 1.5, 3)).sum()
+        "presence": (presence * torch.where(present > 0, 2, 3)).sum()
         / faces,  # footage has far fewer faces than a mosaic
         "fit": (weight * functional.binary_cross_entropy_with_logits(fit, quality, reduction="none")).sum() / faces,
         "box": 2 * (weight * errors).sum() / faces,

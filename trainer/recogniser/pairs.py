@@ -29,7 +29,7 @@ class Pairs:
 
     def _chip(self, random: np.random.Generator) -> Pixels:
         """A warp changes the face's proportions, and so whose face it is."""
-        pixels, _ = self._faces.draw(random, MIXED)
+        pixels, _ = self._faces.draw(random, MIXED, aside=0)
         matrix = (np.eye(2) + random.normal(0, 0.028, (2, 2))) * (random.choice([-1, 1]), 1)
         places = np.tensordot(matrix, _GRID, 1) + random.normal((CROP_PX - 1) / 2, 1.3, (2, 1, 1))
         if random.random() < WARPED:
