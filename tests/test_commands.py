@@ -90,6 +90,8 @@ def test_the_wheel_searches_outside_the_checkout_without_the_trainer(pack, photo
     run("-m", "stillyou", "enroll", "--case", "A", photo["a"])
     run("-m", "stillyou", "search", photo["a"], "--report", "found.html")
     assert "1 sighting" in (tmp_path / "found.html").read_text()
+    run("-m", "stillyou", "demo", "--pack", "builtin")
+    assert "1 sighting" in (tmp_path / "stillyou-demo.html").read_text()
 
 
 def test_the_images_are_built_from_every_package_and_their_health_check_follows_the_heartbeat(tmp_path):

@@ -44,10 +44,11 @@ def no_gpu():
 
 
 @pytest.mark.parametrize("role", ["detector", "recogniser"])
-@pytest.mark.parametrize("name", ["opencv", "insightface"])
+@pytest.mark.parametrize("name", ["opencv", "builtin", "insightface"])
 @pytest.mark.parametrize("kind", ["fp32", "fp16", "int8"])
 def test_every_model_builds_at_every_precision(trt, request, tmp_path, name, role, kind):
-    model = request.getfixturevalue("pack" if name == "opencv" else "small").models[role]
+    pack = open_pack(name) if name == "builtin" else request.getfixturevalue("pack" if name == "opencv" else "small")
+    model = pack.models[role]
     path, pictures = model.prepared(), drawn_faces(model.spec.size or (128, 160))
     network = {
         "fp32": path.read_bytes,

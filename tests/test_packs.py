@@ -48,7 +48,7 @@ def hub(pack):
         server.shutdown()
 
 
-def enrol_through(hub, folder, photo):
+def enrol_through(hub, folder, *arguments):
     environment = {key: value for key, value in os.environ.items() if not key.startswith("HF_")} | {
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
         "HF_HOME": str(folder / "hf"),
@@ -56,7 +56,7 @@ def enrol_through(hub, folder, photo):
         "NO_PROXY": "127.0.0.1",
         "STILLYOU_CACHE": str(folder / "cache"),
     }
-    command = [sys.executable, "-m", "stillyou", "enroll", "--home", folder / "home", "--case", "A", photo]
+    command = [sys.executable, "-m", "stillyou", "enroll", "--home", folder / "home", "--case", "A", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True)
 
 
@@ -69,10 +69,22 @@ def test_the_default_pack_is_downloaded_once_and_nothing_else_is_sent(hub, tmp_p
     assert not hub.requests
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"", "cannot be reached or refused"), (b"other", "wrong SHA-256")])
-def test_a_hub_that_fails_names_the_way_out(hub, tmp_path, portrait, content, cause):
+def test_without_the_hub_a_new_gallery_takes_the_builtin_pack_and_says_so_once(hub, tmp_path, portrait):
+    files, hub.files = hub.files, {}
+    first = enrol_through(hub, tmp_path, portrait(0))
+    assert first.returncode == 0 and first.stderr.count("builtin") == 1 and "fewer people" in first.stderr
+    hub.files, hub.requests = files, []
+    second = enrol_through(hub, tmp_path, portrait(0))
+    assert (second.returncode, second.stderr, hub.requests) == (0, "", [])
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [(b"", ["--pack", "opencv"], "cannot be reached or refused"), (b"other", [], "wrong SHA-256")],
+)
+def test_a_hub_that_fails_names_the_way_out(hub, tmp_path, portrait, content, options, cause):
     hub.files = dict.fromkeys(hub.files, content)
-    done = enrol_through(hub, tmp_path, portrait(0))
+    done = enrol_through(hub, tmp_path, portrait(0), *options)
     assert done.returncode == 2
     assert cause in done.stderr and "--pack DIR" in done.stderr and "Traceback" not in done.stderr
     assert not list(tmp_path.rglob("*.onnx"))

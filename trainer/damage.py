@@ -21,7 +21,7 @@ def covered(pixels: Pixels, landmarks: Floats, random: Random) -> Pixels:
     if kind < 0.6:
         outline = np.r_[_MASK, _MASK[:0:-1] * (-1, 1)]
         outline = outline * random.uniform(1, 1.2) + random.normal(0, 0.06, outline.shape)
-        shapes = [outline + (0, random.uniform(-0.12, 0.1))]
+        shapes = [outline + np.array([0, random.uniform(-0.12, 0.1)])]
     elif kind < 0.75:
         lens, colour = _CIRCLE * random.uniform((0.35, 0.22), (0.48, 0.36)), colour / 5
         shapes = [lens + np.array([side, 0.05]) for side in (-0.5, 0.5)]
