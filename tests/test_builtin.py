@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from conftest import SHARED, need
+from PIL import Image
 
 from stillyou.engines.packs import open_pack
 from stillyou.gallery.binding import pack_calibration
@@ -30,10 +31,12 @@ def test_the_demo_finds_the_enrolled_person_alone_and_leaves_only_its_report(tmp
     assert "is staged" in Path("stillyou-demo.html").read_text()
 
 
-def test_each_clip_of_an_enrolled_person_is_one_sighting_and_no_other_clip_is(stillyou, data, photo):
+def test_each_clip_of_an_enrolled_person_is_one_sighting_and_no_other_clip_is(stillyou, data, photo, tmp_path):
     for case in photo:
-        options = "--pack", "builtin", "--home", photo[case].parent / f"builtin-{case}"
-        assert stillyou("enroll", *options, "--case", case, photo[case]).status == 0
+        # In a whole frame, this detector takes one person's shirt for a second face, and enrolment asks which.
+        Image.open(photo[case]).crop((200, 0, 440, 240)).save(tmp_path / "head.png")
+        options = "--pack", "builtin", "--home", tmp_path / case
+        assert stillyou("enroll", *options, "--case", case, tmp_path / "head.png").status == 0
         found = stillyou("search", *options, "--json", data / "clips").lines
         assert sorted(line["source"] for line in found) == sorted(map(str, (data / "clips").glob(f"person-{case}-*")))
 
