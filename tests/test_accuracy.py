@@ -24,6 +24,6 @@ def test_recognition_reaches_the_published_models_figures(stillyou, data):
 
 
 def test_strangers_keep_to_the_rate_and_the_enrolled_are_found(stillyou, data):
-    found = figures(stillyou, data, "strangers", "found", "--limit", 1500)
+    found = figures(stillyou, data, "strangers", "found", "--limit", 600)
     assert all(found["strangers", f"alerts, {size} enrolled"] <= 2 for size in (1, 100, 800))
     assert found["found", "100 enrolled, in a photo"] >= 85

@@ -30,7 +30,7 @@ def folder(torch, data, tmp_path_factory):
     """A user's own sets: folders with a CSV each. Runs in it share their aligned faces."""
     need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
     folder = tmp_path_factory.mktemp("training")
-    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 200), ("rooms", "scenes", 16)):
+    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 260), ("rooms", "scenes", 16)):
         dataset = Dataset(data, source)
         files = [row["file"] for row in dataset.table(split="train")]
         files = files[:: len(files) // count][:count]
