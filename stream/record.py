@@ -237,5 +237,10 @@ class Recorder:
         self._revision, self._matcher = current, self._load()
         events = []
         for source, scene in self._scenes.items():
-            events += self._complete(source, [p for p in scene.passes if p.sighting.photo not in self._matcher.photos])
+            events += self._complete(source, [p for p in scene.passes if self._withdrawn(p.sighting)])
         return events
+
+    def _withdrawn(self, sighting: Sighting) -> bool:
+        """The stored row may still name an earlier photo than the pass does, and have been erased with that."""
+        stored = self._gallery.value("SELECT 1 FROM sightings WHERE id = ?", sighting.id)
+        return not stored or sighting.photo not in self._matcher.photos
