@@ -28,13 +28,13 @@ class Place:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "the CPU"
         return f"{name} in {'bf16' if self.bf16 else 'fp32'}" + f", {self.processes} processes" * (self.processes > 1)
 
-    def agreed(self, *values: float) -> list[float]:
-        """The first process's values: its clock is the one that all follow."""
+    def agreed(self, value: float) -> float:
+        """The first process's value: its clock is the one that all follow."""
         if self.processes == 1:
-            return list(values)
-        shared = torch.tensor(values, dtype=torch.float64, device=self.device)
+            return value
+        shared = torch.tensor(value, dtype=torch.float64, device=self.device)
         distributed.broadcast(shared, 0)
-        return shared.tolist()
+        return shared.item()
 
 
 @contextmanager

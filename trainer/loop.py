@@ -80,7 +80,7 @@ def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Itera
 
         state.step += 1
         state.pictures += place.processes * len(next(iter(batch.values())))
-        (state.seconds,) = place.agreed(time.monotonic() - began)
+        state.seconds = place.agreed(time.monotonic() - began)
         before, state.progress = state.progress, run.progress(state)
         reported_s = 3600 * state.history[-1]["hours"] if state.history else 0
         due = int(state.progress * reports) > int(before * reports) or state.seconds > reported_s + REPORT_EVERY_S

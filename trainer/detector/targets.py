@@ -62,9 +62,9 @@ def losses(cells: Tensor, wanted: Tensor) -> dict[str, Tensor]:
     misses = ((landmarks - true_landmarks) / width).abs().mean(1, keepdim=True)
     # Like the overlap with the true box, but also lower where landmarks are off: the best cell wins the suppression.
     quality = torch.exp(-0.5 * errors.sum(1, keepdim=True) - 2 * misses).detach()
+    costs = torch.where(present > 0, 2, 3)  # footage has far fewer faces than a mosaic
     return {
-        "presence": (presence * torch.where(present > 0, 2, 3)).sum()
-        / faces,  # footage has far fewer faces than a mosaic
+        "presence": (presence * costs).sum() / faces,
         "fit": (weight * functional.binary_cross_entropy_with_logits(fit, quality, reduction="none")).sum() / faces,
         "box": 2 * (weight * errors).sum() / faces,
         "landmarks": 30 * (weight * misses).sum() / faces,
