@@ -18,6 +18,11 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def is_taken(folder: Path, marker: str) -> bool:
+    """Whether a folder holds something else than the kind of thing that has a file named `marker`."""
+    return not (folder / marker).exists() and any(not path.name.startswith(".") for path in folder.glob("*"))
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Write a file that only its owner can read. A reader sees the old content or all of the new."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from stillyou.errors import UsageError
+from stillyou.errors import InputError, UsageError
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,12 @@ class Row:
     line: int
     cells: dict[str, str]  # by column, in lower case
     overflows: bool
+
+    def filled(self, columns: Iterable[str]) -> dict[str, str]:
+        """Its cells, with empty ones for the columns that it lacks."""
+        if self.overflows:
+            raise InputError("more cells than the header has. Put quotes around a name that holds a comma.")
+        return dict.fromkeys(columns, "") | self.cells
 
 
 def read_table(

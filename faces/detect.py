@@ -26,6 +26,9 @@ MAX_OVERLAP = 0.4
 SMALLER = 0.65  # a face this much smaller than the one it overlaps is someone else's
 # Between these widths, an input of this side gives a face landmarks with which more people are recognised.
 CLOSER_LOOKS = ((72, 140, 288), (140, math.inf, 384))
+# A faint face keeps a track alive and is blurred in evidence, a sure one is matched, and a certain one, which a hand
+# or a print on a shirt never is, can be enrolled.
+SCORES = {"yunet": (0.45, 0.7, 0.8), "scrfd": (0.3, 0.5, 0.6)}
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,21 @@ class Face:
     @property
     def width(self) -> float:
         return float(self.box[2] - self.box[0])
+
+    @property
+    def size(self) -> Floats:
+        return self.box[2:] - self.box[:2]
+
+    @property
+    def centre(self) -> Floats:
+        return (self.box[:2] + self.box[2:]) / 2
+
+    def moved(self, matrix: Floats) -> "Face":
+        """Where an affine map, (2, 3), takes it. The box stays upright, and a mirror swaps left and right."""
+        linear, shift = matrix[:, :2], matrix[:, 2]
+        centre, half = linear @ self.centre + shift, np.linalg.norm(linear * self.size / 2, axis=1)
+        order = [1, 0, 2, 4, 3] if np.linalg.det(linear) < 0 else slice(None)
+        return Face(np.r_[centre - half, centre + half], self.landmarks[order] @ linear.T + shift, self.score)
 
 
 @dataclass(frozen=True)
@@ -55,9 +73,7 @@ class Detector:
         self._fixed_size = spec.size and spec.size[::-1]
         self._closer_looks = CLOSER_LOOKS if spec.closer_look else ()
         self._decode = heads.BY_KIND[spec.kind]
-        # A `faint` face keeps a track alive and is blurred in evidence, a `sure` one is matched, and a `certain`
-        # one, which a hand or a print on a shirt never is, can be enrolled.
-        self.faint, self.sure, self.certain = (0.45, 0.7, 0.8) if spec.kind == "yunet" else (0.3, 0.5, 0.6)
+        self.faint, self.sure, self.certain = SCORES[spec.kind]
 
     def detect(self, windows: Sequence[Window]) -> list[list[Face]]:
         """The faces of each window in its picture's pixels, the surest first. Windows of one size share a batch."""
@@ -182,7 +198,7 @@ def merged(faces: list[Face], certain: float) -> list[Face]:
             boxes.areas(face.box), boxes.areas(others)
         )
         if within.any() and face.score >= certain:
-            ratios = (face.box[2:] - face.box[:2]) / (others[:, 2:] - others[:, :2])
+            ratios = face.size / (others[:, 2:] - others[:, :2])
             within &= (ratios.max(1) > SMALLER) & (ratios.min(1) < 1 / SMALLER)
         if not within.any():
             kept.append(face)

@@ -25,7 +25,7 @@ class FoundFaces:
         """The face nearest the centre, which is the one that a data set's picture is of."""
         return min(
             self.sure or self.faint,
-            key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - picture.size)),
+            key=lambda face: float(np.linalg.norm(2 * face.centre - picture.size)),
             default=None,
         )
 

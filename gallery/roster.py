@@ -28,9 +28,7 @@ class Roster:
 
     def read(self, row: Row) -> tuple[Details, Path, int | None]:
         """The row's case, photo and face number."""
-        cells = dict.fromkeys(COLUMNS, "") | row.cells
-        if row.overflows:
-            raise InputError("more cells than the header has. Put quotes around a name that holds a comma.")
+        cells = row.filled(COLUMNS)
         if any("\n" in cells[column] for column in COLUMNS):
             raise InputError("a cell runs over several lines, and may have swallowed the rows above. Check its quotes.")
         for column in ("case", "photo"):

@@ -53,6 +53,5 @@ def stage(models: FaceModels, picture: Picture, random: np.random.Generator) -> 
 
 def _middle(frame: Picture, face: Face) -> Face:
     """Where the face is in a camera's view. Its score of 0 stays if the detector does not find it there."""
-    size = face.box[2:] - face.box[:2]
-    half = size / size.max() * frame.size[0] / SURROUNDINGS / 2
+    half = face.size / face.size.max() * frame.size[0] / SURROUNDINGS / 2
     return Face(np.r_[-half, half] + frame.size[0] / 2, face.landmarks, 0.0)

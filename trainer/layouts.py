@@ -166,9 +166,7 @@ class PhotoSet:
 
 
 def _photos_of(row: Row, columns: tuple[str, ...]) -> Iterator[Photo]:
-    cells = dict.fromkeys((*COLUMNS, *columns, "same"), "") | row.cells
-    if row.overflows:
-        raise InputError("more cells than the header has. Put quotes around a name that holds a comma.")
+    cells = row.filled((*COLUMNS, *columns, "same"))
     if cells["split"] and cells["split"].lower() not in SPLITS:
         raise InputError(f'split "{cells["split"]}" is not train, val or test.')
     if cells["age"] and not re.fullmatch(r"(1[01]\d|\d\d?)([.,]\d+)?", cells["age"]):
