@@ -94,6 +94,20 @@ def test_the_recogniser_goes_through_train_export_and_use(stillyou, folder, port
     assert searched.status == 0 and portrait(0).name in searched.out
 
 
+def test_a_run_resumes_with_the_memory_of_its_reviews(torch, stillyou, folder, monkeypatch):
+    from stillyou.trainer import loop
+    from stillyou.trainer.detector import recipe
+
+    monkeypatch.setattr(loop, "REVIEW_EVERY", 4)
+    monkeypatch.setattr(recipe, "DOUBTFUL", 0.05)
+    monkeypatch.setattr(recipe, "REVIEWED", 1)
+    memories = []
+    for steps in (6, 7, 9):
+        assert stillyou("train", *config(folder, "remembering", steps=steps)).status == 0
+        memories.append(torch.load(folder / "remembering" / "checkpoint.pt")["memory"])
+    assert torch.equal(memories[0], memories[1]) and 0 < len(memories[1]) < len(memories[2])
+
+
 def test_a_killed_run_resumes_from_its_folder_to_the_same_weights(torch, stillyou, start, folder):
     assert stillyou("train", *config(folder, "unbroken")).status == 0
     path, _, run = arguments = config(folder, "killed")
@@ -144,6 +158,25 @@ def test_muon_evens_out_singular_values(torch, shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, shape[1])
     values = torch.linalg.svdvals(orthogonal(matrix))
     assert values.min() > 0.6 and values.max() < 1.25
+
+
+def test_a_review_remembers_false_faces_and_mosaics_show_them_unlabelled(torch, folder):
+    from stillyou.trainer.config import read_config
+    from stillyou.trainer.detector.recipe import DetectorRecipe
+    from stillyou.trainer.labelling import Cache
+
+    settings = read_config(config(folder, "reviewed")[0])
+    recipe = DetectorRecipe(settings, Cache(folder / "aligned", SHARED / "models" / "teachers", lambda x, _: x, print))
+    network, random = recipe.network(settings).eval(), np.random.default_rng(0)
+    with torch.no_grad():
+        assert not len(recipe.review(network, torch.zeros(0), random))  # a new network sees no face anywhere
+        network.heads[2][1].bias[:2] = 4
+        memory = recipe.review(network, torch.zeros(0), random)
+    assert len(memory) > 100
+    before = recipe.draw(np.random.default_rng(1))
+    recipe.remember(memory)
+    assert not np.array_equal(before["pixels"], recipe.draw(np.random.default_rng(1))["pixels"])
+    assert all(face.landmarks.std(0).min() > 0 for _, faces in recipe.draw.mosaics(random, 128, 60) for face in faces)
 
 
 def test_the_pipeline_reads_a_target_as_the_face_that_it_was_made_from(torch):

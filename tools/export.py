@@ -14,6 +14,7 @@ from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest
 from stillyou.engines.packs import BUILTIN, Pack, open_pack
 from stillyou.errors import InputError, UsageError
 from stillyou.faces.models import FaceModels
+from stillyou.files import is_taken
 from stillyou.gallery import fitting, strangers
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.matching import FALSE_ALERT_RATE
@@ -67,7 +68,7 @@ def export(
     out = (out or folders[-1] / "pack").resolve()
     _check_target(out)
     pack = pack or (str(out) if (out / MANIFEST).exists() else BUILTIN)
-    states = {role: run.trained()[1] for role, run in runs.items()}
+    states = {role: run.trained() for role, run in runs.items()}
     for role, run in runs.items():
         if states[role].progress < 1:
             output.notice(f"{run.folder} is {states[role].progress:.0%} done. A run gains much at its end.")
@@ -80,7 +81,7 @@ def export(
         for role in PROTOCOLS:
             if role in runs:
                 output.say(f"Exporting the {role}.")
-                specs[role] = write_onnx(runs[role], draft).spec
+                specs[role] = write_onnx(runs[role], states[role], draft).spec
                 continue
             output.say(f"Taking the {role} from {pack}.")
             kept = open_pack(pack).models[role]
@@ -115,7 +116,7 @@ def export(
 def _check_target(out: Path) -> None:
     if out.name == OPENCV.name:
         raise UsageError(f"{out}: a pack takes its folder's name, and this one is taken. Give another --out.")
-    if not (out / MANIFEST).exists() and any(not path.name.startswith(".") for path in out.glob("*")):
+    if is_taken(out, MANIFEST):
         raise UsageError(f"{out}: not empty, and not a pack. Give another --out.")
 
 

@@ -42,25 +42,22 @@ def train(
 
     run = Run.open(what) if what.is_dir() else Run.begin(out or Path("runs", what.stem), read_config(what))
     run = replace(run, hours=hours or run.hours)
-    if (last := run.checkpoint()) and last.progress < 1 and run.progress(last) == 1:
-        raise UsageError(
-            f"{run.folder}: it has had {last.step:,} steps in {last.seconds / 3600:.2f} hours, and needs some more for "
-            "its learning rate to fall. Give more --hours or steps."
-        )
     with take_place() as place:
         first = place.rank == 0
         output.messages.quiet = not first
         try:
             with FileLock(run.folder / ".lock", timeout=0) if first else nullcontext():
+                start = run.start()
                 if first:
                     run.write_plan()
                 faces = run.folder.resolve().parent / "aligned"
                 cache = Cache(faces, Path(run.config.teachers), output.tracked, output.notice)
                 recipe = RECIPES[run.config.model](run.config, cache)
+                start.sets |= cache.counts
                 output.say(f"Training the {run.config.model} on {place}. Curves and samples: {run.folder}")
                 with output.progress() as bar:
                     task = bar.add_task("Training", total=1)
-                    for state in loop.train(run, recipe, cache.counts, place):
+                    for state in loop.train(run, start, recipe, place):
                         bar.update(task, completed=state.progress, description=f"Step {state.step:,}")
                         if first and state.history and state.history[-1]["step"] == state.step:
                             _show(state.history[-1], json)

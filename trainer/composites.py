@@ -11,6 +11,7 @@ from stillyou.faces.detect import Face
 from stillyou.faces.quality import frontality
 from stillyou.trainer.labelling import CROP_PX, MARGIN_PX, Labelled
 
+ROOMY = 0.15  # this share more are photos of a whole head, which a camera always shows and many sets do not
 _STEP = 4  # masks are smooth, so they are made this much smaller
 _MASK_PX = CROP_PX // _STEP
 _FACE = np.s_[MARGIN_PX + 36 : MARGIN_PX + 104 : 2, MARGIN_PX + 26 : MARGIN_PX + 86 : 2]
@@ -26,16 +27,24 @@ class Composites:
         frontal = np.array([frontality(crop.faces()[0].landmarks) for crop in crops])
         self._aside = np.argsort(frontal)[: len(crops) // 20 + 1]
 
-    def draw(self, random: np.random.Generator, mixed: float, aside: float) -> tuple[Pixels, Face]:
-        """A crop. A share `mixed` take features from a second person, and a share `aside` are the rare side views."""
-        index = int(random.choice(self._aside) if random.random() < aside else random.integers(len(self.crops)))
+    def draw(
+        self, random: np.random.Generator, *, mixed: float = 0, aside: float = 0, cropped: float = 0
+    ) -> tuple[Pixels, Face]:
+        """A crop. A share `mixed` take features from a second person, a share `aside` are the rare side views, and a
+        share `cropped` of the tight ones keep their black margins."""
+        if random.random() < aside:
+            index = int(random.choice(self._aside))
+        elif random.random() < ROOMY and self._roomy.size:
+            index = int(random.choice(self._roomy))
+        else:
+            index = int(random.integers(len(self.crops)))
         crop = self.crops[index]
         pixels, inside = crop.pixels(), _inside(crop)
         if random.random() < mixed:
             other = self.crops[int(random.integers(len(self.crops)))]
             patches = np.clip(0.5 + 1.2 * smooth_noise(random, int(random.integers(4, 9)), _MASK_PX), 0, 1)
             pixels = _blend(pixels, _tinted(other.pixels(), pixels), patches * _oval() * _inside(other) * inside)
-        if self._tight[index] and self._roomy.size:  # the hair and the room come from another photo
+        if self._tight[index] and self._roomy.size and random.random() >= cropped:  # borrow the hair and the room
             pixels = _blend(_tinted(self.crops[random.choice(self._roomy)].pixels(), pixels), pixels, inside)
         return pixels, crop.faces()[0]
 

@@ -18,14 +18,14 @@ from stillyou.errors import StillyouError
 from stillyou.files import sha256
 from stillyou.trainer.cards import licence
 from stillyou.trainer.recipe import infer
-from stillyou.trainer.run import RECIPES, Run
+from stillyou.trainer.run import RECIPES, Checkpoint, Run
 
 OPSET = 18
 MAX_ERROR = 0.01  # as a share of an output's size; storing weights in FP16 accounts for a tenth of it
 
 
-def export(run: Run, folder: Path) -> Model:
-    network, state = run.trained()
+def export(run: Run, state: Checkpoint, folder: Path) -> Model:
+    network = run.network(state).eval()
     path, facts = folder / f"{run.config.model}.onnx", RECIPES[run.config.model].spec
     onnx.save(_compact(_traced(network, facts.get("size"))), path)
     model = Model(path, ModelSpec(path.name, sha256(path), mean=127.5, std=127.5, licence=licence(state), **facts))

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from filelock import FileLock
 
-from stillyou.arrays import Floats, Pixels
+from stillyou.arrays import Pixels
 from stillyou.errors import InputError, UsageError
 from stillyou.faces.align import CHIP_PX, align, similarity
 from stillyou.faces.detect import SMALLEST_PX, Detector, Face
@@ -60,16 +60,10 @@ def crop(detector: Detector, picture: RgbPicture) -> Labelled:
     found = find_faces(detector, picture)
     if not found.sure or (face := found.central(picture)) is None:
         raise InputError("no face was found.")
-    matrix = similarity(face.landmarks)
-
-    def moved(points: Floats) -> Floats:
-        return points @ matrix[:, :2].T + matrix[:, 2] + MARGIN_PX
-
-    centre = moved(face.box.reshape(2, 2).mean(0))
-    half = (face.box[2:] - face.box[:2]) / 2 * np.hypot(*matrix[0, :2])
-    row = np.r_[centre - half, centre + half, moved(face.landmarks).ravel(), face.score]
-    outline = moved(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * np.subtract(picture.size, 1))
-    return Labelled(_jpeg(align(picture, face.landmarks, MARGIN_PX)), [row.tolist()], outline.tolist())
+    matrix = similarity(face.landmarks) + np.array([0, 0, MARGIN_PX])
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * np.subtract(picture.size, 1)
+    outline = corners @ matrix[:, :2].T + matrix[:, 2]
+    return Labelled(_jpeg(align(picture, face.landmarks, MARGIN_PX)), [_row(face.moved(matrix))], outline.tolist())
 
 
 def scene(detector: Detector, picture: RgbPicture) -> Labelled:
@@ -77,8 +71,7 @@ def scene(detector: Detector, picture: RgbPicture) -> Labelled:
     width, height = (max(1, round(side * zoom)) for side in picture.size)
     picture = RgbPicture(resize(picture.pixels, (width, height)))
     found = find_faces(detector, picture, SMALLEST_PX)
-    rows = [np.r_[face.box, face.landmarks.ravel(), face.score].tolist() for face in found.sure + found.faint]
-    return Labelled(_jpeg(picture.pixels), rows, [])
+    return Labelled(_jpeg(picture.pixels), [_row(face) for face in found.sure + found.faint], [])
 
 
 @dataclass
@@ -150,6 +143,10 @@ def _attempt(photos: PhotoSet, photo: Photo, detector: Detector, label: Label) -
         return label(detector, picture)
     except InputError as error:
         return printable(f"{photos.path}: {photo.file}: {error}")
+
+
+def _row(face: Face) -> list[float]:
+    return [*face.box.tolist(), *face.landmarks.ravel().tolist(), face.score]
 
 
 def _jpeg(pixels: Pixels) -> bytes:

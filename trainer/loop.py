@@ -4,7 +4,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,14 +12,15 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from stillyou.arrays import Array
-from stillyou.errors import StillyouError, UsageError
+from stillyou.errors import StillyouError
 from stillyou.trainer import curves
 from stillyou.trainer.devices import Place
 from stillyou.trainer.optimiser import optimisers, rate_share
-from stillyou.trainer.recipe import Recipe
+from stillyou.trainer.recipe import Batch, Recipe
 from stillyou.trainer.run import Checkpoint, Run
 
 SAVE_EVERY_S = 60
+REVIEW_EVERY = 750  # steps
 REPORTS = 12  # over a run; and one at least every `REPORT_EVERY_S`
 REPORT_EVERY_S = 1200
 
@@ -36,27 +36,15 @@ class Batches(Dataset[dict[str, Array]]):
         return self.draw(np.random.default_rng([*self.seed, step]))
 
 
-def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Iterator[Checkpoint]:
+def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator[Checkpoint]:
     """Gives the state after each step. Its `history` has grown if the step was reported on."""
-    config, state = run.config, run.checkpoint() or _first_checkpoint(run)
-    state.sets |= sets
-    torch.manual_seed(config.seed)
-    network = recipe.network(config)
-    if state.network:
-        network.load_state_dict(state.network)
+    config, network = run.config, run.network(state)
     for module in (network, recipe.helpers):
         module.to(place.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     steppers = optimisers(network, config.weight_decay)
     for stepper, saved in zip(steppers, state.optimisers, strict=False):
         stepper.load_state_dict(saved)
     shared = DistributedDataParallel(network) if place.processes > 1 else network
-    batches = DataLoader(
-        Batches(recipe.draw, (config.seed, state.earlier_pictures, place.rank)),
-        batch_size=None,
-        sampler=range(state.step, config.steps),
-        num_workers=place.loaders,
-        pin_memory=place.device.type == "cuda",
-    )
 
     if run.progress(state) == 1:
         return
@@ -64,7 +52,7 @@ def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Itera
     began, saved_s = time.monotonic() - state.seconds, state.seconds
     reports = min(REPORTS, 1 + config.steps // 30)
     recent: dict[str, list[float]] = defaultdict(list)
-    for batch in batches:
+    for batch in _batches(run, recipe, network, state, place):
         batch = {name: tensor.to(place.device, non_blocking=True) for name, tensor in batch.items()}
         with torch.autocast(place.device.type, torch.bfloat16, enabled=place.bf16):
             losses = recipe.losses(shared, batch, state.progress)
@@ -96,19 +84,22 @@ def train(run: Run, recipe: Recipe, sets: dict[str, int], place: Place) -> Itera
             return
 
 
-def _first_checkpoint(run: Run) -> Checkpoint:
-    if not run.config.start_from:
-        return Checkpoint()
-    earlier = Run.open(Path(run.config.start_from))
-    if (earlier.config.model, earlier.config.network) != (run.config.model, run.config.network):
-        raise UsageError(f'{earlier.folder}: "start_from" needs a run with the same model and [network].')
-    _, last = earlier.trained()
-    return Checkpoint(
-        network=last.network,
-        sets=last.sets,
-        earlier_pictures=last.earlier_pictures + last.pictures,
-        earlier_seconds=last.earlier_seconds + last.seconds,
-    )
+def _batches(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, place: Place) -> Iterator[Batch]:
+    """The loader starts anew after each review, since its processes hold a copy of what `draw` knew."""
+    seed = (run.config.seed, state.earlier_pictures)
+    while state.step < run.config.steps:
+        if state.step and state.step % REVIEW_EVERY == 0:
+            with torch.no_grad():
+                state.memory = recipe.review(network.eval(), state.memory, np.random.default_rng([*seed, state.step]))
+            network.train()
+        recipe.remember(state.memory)
+        yield from DataLoader(
+            Batches(recipe.draw, (*seed, place.rank)),
+            batch_size=None,
+            sampler=range(state.step, min((state.step // REVIEW_EVERY + 1) * REVIEW_EVERY, run.config.steps)),
+            num_workers=place.loaders,
+            pin_memory=place.device.type == "cuda",
+        )
 
 
 @torch.no_grad()

@@ -37,6 +37,13 @@ class Recipe(ABC):
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
         """Figures on the validation split, and sample pictures of one size."""
 
+    def review(self, network: nn.Module, memory: Tensor, random: np.random.Generator) -> Tensor:
+        """Every so many steps: add what the network gets wrong now to a memory, which the checkpoint keeps."""
+        return memory
+
+    def remember(self, memory: Tensor) -> None:  # noqa: B027
+        """Have `draw` practise what the reviews found."""
+
 
 def as_input(pixels: Tensor) -> Tensor:
     """From uint8 (batch, height, width, 3). The memory stays channels-last, where convolutions are fastest."""

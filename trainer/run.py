@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import msgspec
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from stillyou.errors import UsageError
-from stillyou.files import write_whole
+from stillyou.files import is_taken, write_whole
 from stillyou.trainer.config import Config, Role
 from stillyou.trainer.detector.recipe import DetectorRecipe
 from stillyou.trainer.recipe import Recipe
@@ -37,6 +37,7 @@ class Checkpoint:
     earlier_seconds: float = 0.0
     sets: dict[str, int] = field(default_factory=dict)  # pictures to train on, by set; the earlier runs' too
     history: list[dict[str, float]] = field(default_factory=list)
+    memory: Tensor = field(default_factory=lambda: torch.zeros(0))  # see `Recipe.review`
     network: dict[str, Any] = field(default_factory=dict)
     optimisers: list[dict[str, Any]] = field(default_factory=list)
 
@@ -66,7 +67,7 @@ class Run:
                     "or give this one another --out."
                 )
             return cls(folder, config, run.hours)
-        if not (folder / CONFIG).exists() and any(not path.name.startswith(".") for path in folder.glob("*")):
+        if is_taken(folder, CONFIG):
             raise UsageError(f"{folder}: not empty, and not a run. Give another --out.")
         return cls(folder, config, None)
 
@@ -84,14 +85,42 @@ class Run:
         except (RuntimeError, EOFError, TypeError, pickle.UnpicklingError):
             raise UsageError(f"{self.folder / CHECKPOINT}: damaged, or not a checkpoint. Copy it again.") from None
 
+    def start(self) -> Checkpoint:
+        """Its own checkpoint, else the weights of the run that it starts from, else nothing."""
+        if own := self.checkpoint():
+            if own.progress < 1 and self.progress(own) == 1:
+                raise UsageError(
+                    f"{self.folder}: it has had {own.step:,} steps in {own.seconds / 3600:.2f} hours, and needs some "
+                    "more for its learning rate to fall. Give more --hours or steps."
+                )
+            return own
+        if not self.config.start_from:
+            return Checkpoint()
+        earlier = Run.open(Path(self.config.start_from))
+        if (earlier.config.model, earlier.config.network) != (self.config.model, self.config.network):
+            raise UsageError(f'{earlier.folder}: "start_from" needs a run with the same model and [network].')
+        last = earlier.trained()
+        return Checkpoint(
+            network=last.network,
+            sets=last.sets,
+            earlier_pictures=last.earlier_pictures + last.pictures,
+            earlier_seconds=last.earlier_seconds + last.seconds,
+        )
+
     def save(self, checkpoint: Checkpoint) -> None:
         content = io.BytesIO()
         torch.save(vars(checkpoint), content)
         write_whole(self.folder / CHECKPOINT, content.getvalue())
 
-    def trained(self) -> tuple[nn.Module, Checkpoint]:
+    def trained(self) -> Checkpoint:
         if (checkpoint := self.checkpoint()) is None:
             raise UsageError(f"{self.folder}: it has no checkpoint yet. Train it first.")
+        return checkpoint
+
+    def network(self, state: Checkpoint) -> nn.Module:
+        """With the checkpoint's weights, or with the seed's if it has none yet."""
+        torch.manual_seed(self.config.seed)
         network = RECIPES[self.config.model].network(self.config)
-        network.load_state_dict(checkpoint.network)
-        return network.eval(), checkpoint
+        if state.network:
+            network.load_state_dict(state.network)
+        return network

@@ -22,6 +22,7 @@ Shown = tuple[Pixels, list[Face]]
 Head = tuple[Pixels, Face]
 T = TypeVar("T")
 SIDE_PX, LARGE_SIDE_PX = 128, 256
+MISTAKEN = 0.35  # the share of mosaics that are built around one of the detector's own false faces
 REFINED_PX = (48, 70)  # how wide a face is when the pipeline takes its landmarks, which is where they count
 
 
@@ -29,6 +30,7 @@ class Mosaics:
     def __init__(self, crops: Sequence[Labelled], scenes: Sequence[Labelled], config: Config) -> None:
         self._faces, self._scenes, self._config = Composites(crops), scenes, config
         self._peopled = [scene for scene in scenes if scene.rows] or scenes
+        self.mistakes: Floats = np.zeros((0, 5), np.float32)  # a scene's index, and a box in it that is no face
 
     def __call__(self, random: Random) -> dict[str, Array]:
         large = random.random() < 0.2
@@ -45,13 +47,14 @@ class Mosaics:
         return [self._mosaic(random, side, heads, scenes) for _ in range(count)]
 
     def _head(self, random: Random) -> Head:
-        pixels, face = self._faces.draw(random, mixed=0, aside=0.25)
+        pixels, face = self._faces.draw(random, aside=0.25)
         while random.random() < 0.3:
             pixels = damage.covered(pixels, face.landmarks, random)
         return _turned_aside(pixels, face, random) if random.random() < 0.3 else (pixels, face)
 
     def _mosaic(self, random: Random, side: int, heads: list[Head], scenes: list[Shown]) -> Shown:
-        canvas, faces = _backdrop(random, side, *_any(scenes, random))
+        mistaken = len(self.mistakes) > 0 and random.random() < MISTAKEN
+        canvas, faces = self._mistake(random, side) if mistaken else _backdrop(random, side, *_any(scenes, random))
         for _ in range(random.integers(3)):
             _paste_decoy(canvas, faces, _any(heads, random), _any(scenes, random), random)
         widths = np.exp(random.uniform(np.log(11), np.log(48), random.integers(3 * side // SIDE_PX))).tolist()
@@ -62,12 +65,25 @@ class Mosaics:
             )
         for width in widths:
             _paste_face(canvas, faces, _any(heads, random), width, random)
+        faces = faces[mistaken:]
         if random.random() < self._config.damaged:
             narrowest = min((face.width for face in faces), default=side)
             canvas = damage.recorded(damage.relit(canvas, random, 0.3), random, min(1, 20 / narrowest))
         if random.random() < 0.25:  # the pipeline pads with black
             faces = _letterbox(canvas, faces, random)
         return damage.grey(canvas) if random.random() < 0.2 else canvas, faces
+
+    def _mistake(self, random: Random, side: int) -> Shown:
+        """What was taken for a face, often as large as the pipeline shows it for a second look. It is listed before
+        the scene's faces, so that nothing gets pasted over it."""
+        row = self.mistakes[random.integers(len(self.mistakes))]
+        scene, spot = self._scenes[int(row[0])], Face(row[1:], np.zeros((5, 2), np.float32), 0)
+        width = random.uniform(*REFINED_PX) if random.random() < 0.6 else np.exp(random.uniform(np.log(14), np.log(70)))
+        matrix = _placing(random, spot.centre, random.uniform(0.3, 0.7, 2) * side, width / spot.width)
+        canvas = _warped(scene.pixels(), matrix, (side, side), cv2.BORDER_CONSTANT)
+        if not scene.rows and random.random() < 0.25:
+            canvas = cv2.transform(canvas, random.permutation(np.eye(3)))
+        return damage.relit(canvas, random, 0.8), [face.moved(matrix) for face in (spot, *scene.faces())]
 
 
 def _any(items: Sequence[T], random: Random) -> T:
@@ -76,17 +92,17 @@ def _any(items: Sequence[T], random: Random) -> T:
 
 def _backdrop(random: Random, side: int, pixels: Pixels, faces: list[Face]) -> Shown:
     """A part of a scene: around one of its own faces, or anywhere and any way up."""
-    centre, zoom = random.uniform(0.15, 0.85, 2) * pixels.shape[1::-1], np.exp(random.uniform(-1.0, 0.6))
+    centre, zoom = random.uniform(0.15, 0.85, 2) * pixels.shape[1::-1], np.exp(random.uniform(-1.3, 0.9))
     if faces and random.random() < 0.6:
         face = _any(faces, random)
         zoom = np.clip(np.exp(random.uniform(np.log(14), np.log(side * 0.6))) / face.width, 0.3, 2.5)
-        centre = face.box.reshape(2, 2).mean(0) + random.uniform(-0.3, 0.3, 2) * side / zoom
+        centre = face.centre + random.uniform(-0.3, 0.3, 2) * side / zoom
     turned = not faces and random.random() < 0.4
     matrix = _placing(random, centre, np.full(2, side / 2), zoom, random.uniform(0, 360) if turned else None)
     canvas = _warped(pixels, matrix, (side, side), cv2.BORDER_CONSTANT if faces else cv2.BORDER_REFLECT)
     if not faces and random.random() < 0.25:
         canvas = cv2.transform(canvas, random.permutation(np.eye(3)))
-    return damage.relit(canvas, random, 0.8), [_moved(face, matrix) for face in faces]
+    return damage.relit(canvas, random, 0.8), [face.moved(matrix) for face in faces]
 
 
 def _paste_face(canvas: Pixels, faces: list[Face], head: Head, width: float, random: Random) -> None:
@@ -97,17 +113,17 @@ def _paste_face(canvas: Pixels, faces: list[Face], head: Head, width: float, ran
     free = places[~boxes.intersections(spots, [other.box for other in faces]).any(1)]
     if not len(free):
         return
-    centre, half = face.box.reshape(2, 2).mean(0), (face.box[2:] - face.box[:2]) / 2
+    centre, half = face.centre, face.size / 2
     matrix = _placing(random, centre, free[0], width / face.width)
     surroundings = random.uniform(1.15, 1.7, 2) * (1.6 if random.random() < 0.35 else 1)
     _paste(canvas, pixels, matrix, centre, half * surroundings, faces)
-    faces.append(replace(_moved(face, matrix), score=1.0))
+    faces.append(replace(face.moved(matrix), score=1.0))
 
 
 def _paste_decoy(canvas: Pixels, faces: list[Face], head: Head, scene: Shown, random: Random) -> None:
     """An oval of some scene, or of skin as a hand is, so that neither a seam nor a colour gives a face away."""
     pixels, face = head
-    centre, half = face.box.reshape(2, 2).mean(0), (face.box[2:] - face.box[:2]) / 2
+    centre, half = face.centre, face.size / 2
     if scene[1]:
         pixels = cv2.flip(pixels, 0)
     elif random.random() < 0.6:
@@ -135,14 +151,6 @@ def _warped(pixels: Pixels, matrix: Floats, size: tuple[int, int], border: int) 
         matrix[:, 2] += matrix[:, :2].sum(1) / 2
         matrix[:, :2] *= 2
     return cv2.warpAffine(pixels, matrix, size, borderMode=border)
-
-
-def _moved(face: Face, matrix: Floats) -> Face:
-    landmarks = face.landmarks @ matrix[:, :2].T + matrix[:, 2]
-    centre = matrix @ np.r_[face.box.reshape(2, 2).mean(0), 1]
-    half = np.linalg.norm(matrix[:, :2] * (face.box[2:] - face.box[:2]) / 2, axis=1)
-    mirrored = np.linalg.det(matrix[:, :2]) < 0
-    return Face(np.r_[centre - half, centre + half], landmarks[[1, 0, 2, 4, 3]] if mirrored else landmarks, face.score)
 
 
 def _paste(canvas: Pixels, pixels: Pixels, matrix: Floats, centre: Floats, half: Floats, spared: list[Face]) -> None:

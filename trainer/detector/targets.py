@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from stillyou.arrays import Floats
-from stillyou.faces.detect import Face
+from stillyou.faces.detect import SCORES, Face
 from stillyou.trainer.detector.network import COLUMNS, STRIDES
 
-SURE = 0.7  # below it the teacher's face may or may not be one
+_, SURE, _ = SCORES["yunet"]  # below it the teacher's face may or may not be one
 SMALLEST_PX = 10
 WIDTHS_PX = {8: (0, 36), 16: (26, 100), 32: (76, np.inf)}  # the faces that each stride answers for
 SLACK = 1.35
@@ -33,7 +33,7 @@ def targets(faces: Sequence[Face], side: int) -> Floats:
     corners, strides, least, most = cells[:, :2], cells[:, 2], cells[:, 3], cells[:, 4]
     wanted = np.zeros((len(cells), sum(COLUMNS)), np.float32)
     for face in sorted(faces, key=lambda face: (face.score >= SURE, -face.width)):
-        centre, size = face.box.reshape(2, 2).mean(0), face.box[2:] - face.box[:2]
+        centre, size = face.centre, face.size
         away = np.abs(corners + strides[:, None] / 2 - centre).max(1)
         if face.score < SURE or face.width < SMALLEST_PX or abs(centre - side / 2).max() > side / 2 - face.width / 6:
             wanted[away < np.maximum(face.width / 2, strides), :2] = 0, -1

@@ -12,7 +12,7 @@ from stillyou.trainer.composites import Composites, smooth_noise
 from stillyou.trainer.config import Config
 from stillyou.trainer.labelling import CROP_PX, Labelled
 
-MIXED, WARPED, GREY, COVERED = 0.5, 0.7, 0.3, 0.35  # shares of the faces; the last, of the damaged ones
+MIXED, CROPPED, WARPED, GREY, COVERED = 0.5, 0.12, 0.7, 0.3, 0.35  # shares of the faces; the last, of the damaged ones
 SMALLEST = 0.28  # of a chip: a face 22 px wide
 _GRID = np.mgrid[:CHIP_PX, :CHIP_PX][::-1].astype(np.float32) - (CHIP_PX - 1) / 2  # (x and y, height, width)
 
@@ -29,7 +29,7 @@ class Pairs:
 
     def _chip(self, random: np.random.Generator) -> Pixels:
         """A warp changes the face's proportions, and so whose face it is."""
-        pixels, _ = self._faces.draw(random, MIXED, aside=0)
+        pixels, _ = self._faces.draw(random, mixed=MIXED, cropped=CROPPED)
         matrix = (np.eye(2) + random.normal(0, 0.028, (2, 2))) * (random.choice([-1, 1]), 1)
         places = np.tensordot(matrix, _GRID, 1) + random.normal((CROP_PX - 1) / 2, 1.3, (2, 1, 1))
         if random.random() < WARPED:
