@@ -90,6 +90,11 @@ def calibration_if_any(gallery: Gallery | None, pack: Pack) -> Calibration | Non
     return Calibration.from_bytes(content) if content else pack_calibration(pack)
 
 
+def calibration_outdated(gallery: Gallery, pack: Pack) -> bool:
+    """Whether the site was calibrated, but only for other weights. Its strangers were not kept, so it cannot follow."""
+    return gallery.value("SELECT max(weights = ?) FROM calibrations", pack.weights) == 0
+
+
 def pack_calibration(pack: Pack) -> Calibration | None:
     if pack.calibration is None:
         return None
@@ -110,8 +115,10 @@ def calibration_of(gallery: Gallery | None, pack: Pack) -> Calibration:
 
 
 def set_calibration(gallery: Gallery, pack: Pack, calibration: Calibration | None) -> None:
+    """None removes the site's calibration for these weights or, if it has none for them, its outdated ones."""
     with gallery.transaction():
-        gallery.execute("DELETE FROM calibrations WHERE weights = ?", pack.weights)
+        everything = calibration is None and calibration_outdated(gallery, pack)
+        gallery.execute("DELETE FROM calibrations WHERE weights = ? OR ?", pack.weights, everything)
         if calibration:
             gallery.execute("INSERT INTO calibrations VALUES (?, ?)", pack.weights, calibration.to_bytes())
         gallery.audit("calibrate", weights=pack.weights, people=calibration.people if calibration else 0)

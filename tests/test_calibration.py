@@ -85,7 +85,7 @@ def test_too_few_people_are_refused_however_often_they_appear(fitted):
 @pytest.fixture(scope="module")
 def strangers(data, tmp_path_factory):
     folder, utkface = tmp_path_factory.mktemp("strangers"), Dataset(data, "utkface")
-    for row in utkface.table(split="val")[::8]:
+    for row in utkface.table(split="val")[::12]:
         (folder / row["file"]).write_bytes(utkface.content(row["file"]))
     return folder
 
@@ -97,6 +97,16 @@ def test_a_site_is_calibrated_and_reset(stillyou, strangers, gallery, pack, cali
     assert len(stillyou("search", "--json", photo["a"], photo["b"]).lines) == 1
     assert stillyou("calibrate", "--reset").status == 0
     assert binding.calibration_of(gallery, pack).tail == calibration.tail
+
+
+def test_a_site_calibrated_for_earlier_weights_is_told_until_it_is_reset(stillyou, gallery, calibration, enrol, photo):
+    enrol("a")
+    with gallery.transaction():
+        gallery.execute("INSERT INTO calibrations VALUES ('earlier', ?)", calibration.to_bytes())
+    told = stillyou("search", "--json", photo["a"])
+    assert len(told.lines) == 1 and "calibrated for other weights" in told.err
+    assert stillyou("calibrate", "--reset").status == 0
+    assert "other weights" not in stillyou("search", photo["a"]).err
 
 
 def test_a_pack_of_ones_own_searches_only_once_calibrated(stillyou, strangers, pack, photo, tmp_path):

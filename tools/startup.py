@@ -89,6 +89,11 @@ def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **cho
     """Check all that a search needs before any process starts. A choice of None leaves the default."""
     pack = ready_pack(gallery, asked, backend)
     binding.calibration_of(gallery, pack)
+    if binding.calibration_outdated(gallery, pack):
+        output.notice(
+            f"this site was calibrated for other weights than the pack {pack.name} has, so the pack's own calibration "
+            "is used. Run `stillyou calibrate DIR` again, or `stillyou calibrate --reset`."
+        )
     given = {key: value for key, value in chosen.items() if value is not None}
     backend = ready_backend(pack, backend)
     packets = backend == Backend.TENSORRT and _has_nvdec()
