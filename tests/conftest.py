@@ -160,6 +160,21 @@ def start(stillyou):
             process.kill()
 
 
+@pytest.fixture
+def evaluate(start, data):
+    """The figures of some protocols, by protocol and condition. They run side by side, since none fills two cores."""
+
+    def evaluate(protocols, *options):
+        figures = {}
+        for process in [start("evaluate", "--json", "--data", data, name, *options) for name in protocols]:
+            out, err = process.communicate()
+            assert process.returncode == 0, err
+            figures |= {(line["protocol"], line["condition"]): line["value"] for line in Outcome(0, out, err).lines}
+        return figures
+
+    return evaluate
+
+
 @pytest.fixture(scope="session")
 def mediamtx():
     return need(shutil.which("mediamtx"), "the RTSP server mediamtx on the PATH")

@@ -6,24 +6,14 @@ import pytest
 from stillyou.trainer.evaluation import accuracy
 
 
-def figures(stillyou, data, *arguments):
-    done = stillyou("evaluate", "--json", "--data", data, *arguments)
-    assert done.status == 0
-    return {(line["protocol"], line["condition"]): line["value"] for line in done.lines}
-
-
 def test_a_folds_threshold_comes_from_the_other_folds():
     scores, same = np.array([0.1, 0.3, 0.5, 0.7]), np.array([False, True, False, True])
     assert accuracy(scores, same, folds=np.array([0, 0, 1, 1])) == 0.5
 
 
-def test_recognition_reaches_the_published_models_figures(stillyou, data):
-    found = figures(stillyou, data, "mfr2", "fgnet")
+def test_recognition_reaches_the_published_figures_and_strangers_keep_to_the_rate(evaluate):
+    found = evaluate(["strangers", "found", "fgnet", "mfr2"], "--limit", 600)
     assert found["mfr2", "accuracy"] >= 96.0 - 0.5
     assert found["fgnet", "from age 5, gap under 5 years: rank-1"] == pytest.approx(94.1, abs=2)
-
-
-def test_strangers_keep_to_the_rate_and_the_enrolled_are_found(stillyou, data):
-    found = figures(stillyou, data, "strangers", "found", "--limit", 600)
     assert all(found["strangers", f"alerts, {size} enrolled"] <= 2 for size in (1, 100, 800))
     assert found["found", "100 enrolled, in a photo"] >= 85

@@ -35,7 +35,9 @@ class Protocol(StrEnum):
 def evaluate(
     data: DataFolder,
     protocols: Annotated[list[Protocol] | None, typer.Argument(help="By default all.", show_default=False)] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N strangers.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Take only the first N strangers, or portraits to detect in.")
+    ] = None,
     teachers: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="For detection.", show_default="models/teachers, beside the data"),
@@ -78,7 +80,7 @@ def figures_of(
     from stillyou.trainer.teachers import labeller, yunet
 
     if protocol == Protocol.DETECTION:
-        return evaluation.detection(models, labeller(yunet(teachers)), data, output.tracked)
+        return evaluation.detection(models, labeller(yunet(teachers)), data, output.tracked, limit)
     if protocol in (Protocol.LFW, Protocol.CACD_VS, Protocol.MFR2, Protocol.FGNET):
         measure = evaluation.across_years if protocol == Protocol.FGNET else evaluation.verification
         return measure(evaluation.Embedder(models, output.tracked), Dataset(data, protocol))

@@ -97,13 +97,15 @@ def agreement_on_faces(
     return float(np.sum(hits) / max(len(hits), 1)), float(np.mean(false)), len(hits)
 
 
-def detection(models: FaceModels, teacher: Detector, data: Path, tracked: Tracked) -> Iterator[Figure]:
+def detection(
+    models: FaceModels, teacher: Detector, data: Path, tracked: Tracked, limit: int | None
+) -> Iterator[Figure]:
     """Against the teacher's faces, so the labels are a model's. Many that it is less than certain of are none."""
     portraits, mfr2, scenes = (Dataset(data, name) for name in ("portraits", "mfr2", "scenes"))
     clips = tracked(sorted(map(str, (data / "clips").glob("*.m[kp][v4]"))), "clips")
     sets = {
         "clips": (RgbPicture(frame) for clip in clips for frame in clip_frames(Path(clip), FRAMES_APART)),
-        "portraits": map(portraits.picture, tracked(portraits.files(), "portraits")),
+        "portraits": map(portraits.picture, tracked(portraits.files()[:limit], "portraits")),
         "mfr2": map(mfr2.picture, tracked([row["file"] for row in mfr2.table()], "mfr2")),
         "scenes": map(scenes.picture, tracked([row["file"] for row in scenes.table(split="test")], "scenes")),
     }

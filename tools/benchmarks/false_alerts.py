@@ -50,15 +50,17 @@ class Stage:
         camera = Camera.random(random)
         return self._analyse(RgbPicture(camera.view(picture, found[0], random)) for _ in range(TRACK_VIEWS))
 
-    def photos(self, dataset: Dataset, files: Sequence[str]) -> dict[str, CheckedPhoto]:
-        """Those that enrolment accepts."""
-        checked = {}
+    def photos(self, dataset: Dataset, files: Sequence[str], count: int | None = None) -> dict[str, CheckedPhoto]:
+        """Those that enrolment accepts, up to `count`."""
+        checked: dict[str, CheckedPhoto] = {}
         with self._gallery() as gallery:
             enroller, path = Enroller(gallery, self.models), gallery.home / "photo"
             for file in self.tracked(files, f"Enrolling {dataset.name}"):
                 path.write_bytes(dataset.content(file))
                 with suppress(InputError):
                     checked[file] = enroller.check(path)
+                if len(checked) == count:
+                    break
         return checked
 
     def alerts(self, photos: dict[str, CheckedPhoto], people: Iterable[list[Analysed]]) -> list[set[str]]:
@@ -96,7 +98,7 @@ class Stage:
 def strangers(stage: Stage, data: Path, *, tracks: bool, limit: int | None = None) -> Iterator[Figure]:
     """LFW's strangers against galleries of portraits."""
     lfw, portraits = Dataset(data, "lfw"), Dataset(data, "portraits")
-    photos = list(stage.photos(portraits, portraits.files()).items())
+    photos = list(stage.photos(portraits, portraits.files(), max(GALLERY_SIZES)).items())
     files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Strangers")
     people = [stage.track(lfw.picture(f), n) if tracks else stage.still(lfw.picture(f)) for n, f in enumerate(files)]
     people = [frames for frames in people if any(frame.views for frame in frames)]
@@ -111,7 +113,7 @@ def found(stage: Stage, data: Path, people: int = 100) -> Iterator[Figure]:
     lfw = Dataset(data, "lfw")
     by_person = {pair["a"].rpartition("_")[0]: pair for pair in lfw.table("pairs") if pair["same"] == "1"}
     others = {pair["a"]: pair["b"] for pair in by_person.values()}
-    photos = dict(list(stage.photos(lfw, list(others)[: people * 3 // 2]).items())[:people])
+    photos = stage.photos(lfw, list(others), people)
     pictures = [lfw.picture(others[case]) for case in photos]
     for how, passes in (
         ("in a photo", map(stage.still, pictures)),
