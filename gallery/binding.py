@@ -32,15 +32,21 @@ def claim(gallery: Gallery, pack: Pack) -> None:
     _remember(gallery, pack)
 
 
-def stale_photos(gallery: Gallery, pack: Pack) -> int:
-    return gallery.value(
-        "SELECT count(*) FROM photos WHERE id NOT IN (SELECT photo_id FROM templates WHERE weights = ?)", pack.weights
+def unreadable_photos(gallery: Gallery) -> list[tuple[str, int]]:
+    """The case and the number of each photo in which the present weights find no face."""
+    rows = gallery.execute(
+        "SELECT ref, photos.id FROM photos JOIN cases ON cases.id = case_id "
+        "WHERE photos.id NOT IN (SELECT photo_id FROM templates) ORDER BY photos.id"
     )
+    return [(ref, number) for ref, number in rows]
 
 
-def reindex(gallery: Gallery, models: "FaceModels", progress: Callable[[list[int]], Iterable[int]] = iter) -> int:
-    """Make every template again from the stored photos, all or none. Gives their number."""
-    made: dict[int, Floats] = {}
+def reindex(
+    gallery: Gallery, models: "FaceModels", progress: Callable[[list[int]], Iterable[int]] = iter, *, whole: bool = True
+) -> int:
+    """Make every template again from the stored photos, at once. Gives their number. A photo in which no face is
+    found undoes it all if `whole`, and else stays without a template."""
+    made: dict[int, Floats | None] = {}
     while True:
         # The slow part holds no lock, so photos may come meanwhile: go round until none has.
         for photo_id in progress([n for n in _photo_ids(gallery) if n not in made]):
@@ -49,18 +55,19 @@ def reindex(gallery: Gallery, models: "FaceModels", progress: Callable[[list[int
             ).fetchone()
             if row is None:
                 continue
-            if (embedding := template_of(models, photos.decode(row["png"]))) is None:
+            made[photo_id] = template_of(models, photos.decode(row["png"]))
+            if whole and made[photo_id] is None:
                 raise StillyouError(
                     f"case {row['ref']}: the pack {models.pack.name} finds no face in photo {photo_id}, so nothing was "
                     f"changed. Remove the photo with `stillyou cases drop-photo REF {photo_id}`, or keep the old pack."
                 )
-            made[photo_id] = embedding
         with gallery.transaction():
             current = _photo_ids(gallery)
             if made.keys() >= set(current):
                 gallery.execute("DELETE FROM templates")
                 for photo_id in current:
-                    add_template(gallery, photo_id, models.pack, made[photo_id])
+                    if (embedding := made[photo_id]) is not None:
+                        add_template(gallery, photo_id, models.pack, embedding)
                 _remember(gallery, models.pack)
                 gallery.revise()
                 gallery.audit("reindex", pack=models.pack.name, weights=models.pack.weights, photos=len(current))
@@ -115,9 +122,9 @@ def calibration_of(gallery: Gallery | None, pack: Pack) -> Calibration:
 
 
 def set_calibration(gallery: Gallery, pack: Pack, calibration: Calibration | None) -> None:
-    """None removes the site's calibration for these weights or, if it has none for them, its outdated ones."""
+    """None removes the site's calibration for this pack, with those for its earlier weights."""
     with gallery.transaction():
-        everything = calibration is None and calibration_outdated(gallery, pack)
+        everything = calibration is None and gallery.setting("pack") in (None, pack.name)
         gallery.execute("DELETE FROM calibrations WHERE weights = ? OR ?", pack.weights, everything)
         if calibration:
             gallery.execute("INSERT INTO calibrations VALUES (?, ?)", pack.weights, calibration.to_bytes())

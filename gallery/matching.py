@@ -37,6 +37,11 @@ def revision(gallery: Gallery) -> tuple[str | None, str]:
     return gallery.setting("revision"), dates.today().isoformat()
 
 
+def stale(gallery: Gallery, weights: str) -> bool:
+    """Whether other weights made the gallery's templates."""
+    return bool(gallery.value("SELECT 1 FROM templates WHERE weights != ?", weights))
+
+
 def threshold(calibration: Calibration, rate: float, templates: int) -> float:
     return calibration.threshold(rate / max(templates, MIN_SHARES))
 

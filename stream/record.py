@@ -5,19 +5,19 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 
 import msgspec
 import numpy as np
 
 from stillyou.arrays import Floats
 from stillyou.engines.backends import Backend
+from stillyou.errors import StillyouError
 from stillyou.faces.picture import Picture
 from stillyou.gallery import sightings
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.fusion import Fusion
-from stillyou.gallery.matching import Match, Matcher, revision
+from stillyou.gallery.matching import Match, Matcher, revision, stale
 from stillyou.gallery.sightings import Evidence, Sighting
 from stillyou.stream.messages import Alert, Analysed, Completed, Frame, Message, NearMiss, Settings, Source, View
 from stillyou.stream.near_misses import NearMisses
@@ -69,8 +69,7 @@ class Recorder:
         settings: Settings,
     ) -> None:
         self._gallery, self._sources, self._calibration = gallery, sources, calibration
-        gpu = settings.backend == Backend.TENSORRT
-        self._load = partial(Matcher.of_gallery, gallery, weights, calibration, settings.false_alert_rate, gpu)
+        self._weights, self._settings = weights, settings
         self._revision, self._checked = revision(gallery), time.monotonic()
         self._matcher = self._load()
         self._near_misses = NearMisses(settings.top) if settings.top else None
@@ -226,6 +225,13 @@ class Recorder:
         if self._near_misses:
             unmatched = [(p.fusion.embedding, p.near_miss) for p in passers if p.near_miss and not p.passing]
             self._near_misses.offer(self._matcher, unmatched, track.found)
+
+    def _load(self) -> Matcher:
+        rate, gpu = self._settings.false_alert_rate, self._settings.backend == Backend.TENSORRT
+        matcher = Matcher.of_gallery(self._gallery, self._weights, self._calibration, rate, gpu)
+        if stale(self._gallery, self._weights):  # to go on would be to search for nobody
+            raise StillyouError(f"{self._gallery.home}: its pack has changed meanwhile. Start this command again.")
+        return matcher
 
     def _follow_gallery(self) -> list[Message]:
         """A pass whose photo is no longer searched for ends, and the person may raise another."""

@@ -105,6 +105,8 @@ def test_a_site_calibrated_for_earlier_weights_is_told_until_it_is_reset(stillyo
         gallery.execute("INSERT INTO calibrations VALUES ('earlier', ?)", calibration.to_bytes())
     told = stillyou("search", "--json", photo["a"])
     assert len(told.lines) == 1 and "calibrated for other weights" in told.err
+    assert stillyou("calibrate", "--reset", "--pack", "builtin").status == 0
+    assert gallery.value("SELECT count(*) FROM calibrations") == 1
     assert stillyou("calibrate", "--reset").status == 0
     assert "other weights" not in stillyou("search", photo["a"]).err
 

@@ -7,10 +7,12 @@ import zipfile
 from datetime import timedelta
 
 import msgspec
+import numpy as np
 import pytest
 
 from stillyou.engines.manifest import OPENCV
 from stillyou.errors import StillyouError
+from stillyou.faces.photos import encode
 from stillyou.gallery import cases, dates
 from stillyou.gallery.database import Gallery
 
@@ -109,6 +111,19 @@ def test_templates_of_older_weights_are_remade_unasked(stillyou, enrol, gallery,
     gallery.execute("UPDATE templates SET weights = 'older', embedding = zeroblob(512)")
     assert len(stillyou("search", "--json", photo["a"]).lines) == 1
     assert gallery.value("SELECT embedding FROM templates") == before
+
+
+def test_a_photo_that_new_weights_cannot_read_is_named_and_hides_no_other_case(stillyou, enrol, gallery, photo):
+    enrol("ab")
+    gallery.execute("UPDATE templates SET weights = 'older'")
+    gallery.execute("UPDATE photos SET png = ? WHERE id = 1", encode(np.zeros((200, 200, 3), np.uint8), lossless=True))
+    assert stillyou("cases", "reindex").status == 1
+    for _ in range(2):
+        done = stillyou("search", "--json", photo["b"])
+        assert [line["case"] for line in done.lines] == ["b"] and "case a: photo 1 is not searched for" in done.err
+    assert stillyou("enroll", "--case", "a", photo["d"]).status == 0
+    assert stillyou("cases", "drop-photo", "a", 1, "--yes").status == 0
+    assert "not searched for" not in stillyou("search", photo["b"]).err
 
 
 def test_users_text_stays_text(stillyou, portrait):

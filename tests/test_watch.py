@@ -103,6 +103,15 @@ def test_a_watch_outlives_its_camera_and_its_workers_and_takes_new_cases(start, 
             assert json.loads(process.stdout.readline())["case"] == "a"
 
 
+def test_a_watch_ends_when_its_gallery_moves_to_other_weights(start, stillyou, enrol, address, data):
+    enrol("a")
+    with rtsp.Publisher(data / "clips" / "person-b-sorry.mkv", f"rtsp://{address}/gate"):
+        process = start("watch", f"rtsp://user:{PASSWORD}@{address}/gate")
+        said(process, "connected")
+        assert stillyou("cases", "reindex", "--pack", "builtin").status == 0
+        assert "its pack has changed" in process.communicate(timeout=PATIENCE_S)[1] and process.returncode == 1
+
+
 def test_a_wrong_password_and_a_silent_camera_are_named(start, enrol, address):
     enrol("a")
     with socket.create_server(("127.0.0.1", 0)) as silent:

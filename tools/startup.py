@@ -12,7 +12,7 @@ from stillyou.engines.gpu import toolkit
 from stillyou.engines.packs import Pack, default_pack, open_pack
 from stillyou.errors import StillyouError, UsageError
 from stillyou.faces.models import FaceModels, load_models
-from stillyou.gallery import binding, cases
+from stillyou.gallery import binding, cases, matching
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import FILE, Gallery
 from stillyou.stream.messages import Settings, Source
@@ -74,15 +74,20 @@ def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
     """The gallery's pack. If its weights have changed, the templates are made again first."""
     pack = binding.pack_for(gallery, asked, output.notice)
     binding.claim(gallery, pack)
-    if binding.stale_photos(gallery, pack):
+    if matching.stale(gallery, pack.weights):
         output.say(f"The weights of the pack {pack.name} have changed. Making the templates again.")
-        reindex(gallery, pack, backend)
+        reindex(gallery, pack, backend, whole=False)  # there is no old pack to stay with
+    for ref, photo in binding.unreadable_photos(gallery):
+        output.notice(
+            f"case {ref}: photo {photo} is not searched for, since the pack's new weights find no face in it. Enrol "
+            f"another, and remove this one with `stillyou cases drop-photo REF {photo}`."
+        )
     return pack
 
 
-def reindex(gallery: Gallery, pack: Pack, backend: Backend) -> int:
+def reindex(gallery: Gallery, pack: Pack, backend: Backend, *, whole: bool = True) -> int:
     with ready_models(pack, backend) as models:
-        return binding.reindex(gallery, models, lambda photos: output.tracked(photos, "Reindexing"))
+        return binding.reindex(gallery, models, lambda photos: output.tracked(photos, "Reindexing"), whole=whole)
 
 
 def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **chosen: Any) -> Settings:
