@@ -95,10 +95,9 @@ def test_the_recogniser_goes_through_train_export_and_use(stillyou, folder, port
 
 
 def test_a_run_resumes_with_the_memory_of_its_reviews(torch, stillyou, folder, monkeypatch):
-    from stillyou.trainer import loop
     from stillyou.trainer.detector import recipe
 
-    monkeypatch.setattr(loop, "REVIEW_EVERY", 4)
+    monkeypatch.setattr(recipe.DetectorRecipe, "review_every", 4)
     monkeypatch.setattr(recipe, "DOUBTFUL", 0.05)
     monkeypatch.setattr(recipe, "REVIEWED", 1)
     memories = []

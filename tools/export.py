@@ -58,7 +58,6 @@ def export(
     """Make a calibrated pack of trained models, with their model cards."""
     require_trainer()
     from stillyou.trainer import cards
-    from stillyou.trainer.datasets import Dataset
     from stillyou.trainer.export import export as write_onnx
     from stillyou.trainer.run import Run
 
@@ -72,9 +71,8 @@ def export(
     for role, run in runs.items():
         if states[role].progress < 1:
             output.notice(f"{run.folder} is {states[role].progress:.0%} done. A run gains much at its end.")
-        if data:  # fail now, and not after the calibration
-            for name in TEST_SETS[role]:
-                Dataset(data, name)
+        if data:
+            _check_data(data, run)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".stillyou-") as scratch:
         draft, specs = Path(scratch), {}
@@ -118,6 +116,17 @@ def _check_target(out: Path) -> None:
         raise UsageError(f"{out}: a pack takes its folder's name, and this one is taken. Give another --out.")
     if is_taken(out, MANIFEST):
         raise UsageError(f"{out}: not empty, and not a pack. Give another --out.")
+
+
+def _check_data(data: Path, run: "Run") -> None:
+    """Fail now, and not after the calibration."""
+    from stillyou.trainer import datasets, teachers
+
+    for name in TEST_SETS[run.config.model]:
+        datasets.Dataset(data, name)
+    if run.config.model == "detector":
+        datasets.clips(data)
+        teachers.yunet(Path(run.config.teachers))
 
 
 def _calibrated(models: FaceModels, run: "Run", count: int) -> Calibration:

@@ -40,6 +40,12 @@ class Dataset:
         return RgbPicture(photos.decode(self.content(file)))
 
 
+def clips(data: Path) -> list[str]:
+    if not (found := sorted(map(str, (data / "clips").glob("*.m[kp][v4]")))):
+        raise InputError(f"{data}: it holds no clips. See docs/measurements.md.")
+    return found
+
+
 def clip_frames(path: Path, apart: int = 1) -> list[Pixels]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. See docs/measurements.md.")

@@ -12,7 +12,7 @@ from stillyou.faces import boxes
 from stillyou.faces.detect import Detector, Face
 from stillyou.faces.models import MIN_FACE_PX, FaceModels, find_faces
 from stillyou.faces.picture import RgbPicture
-from stillyou.trainer.datasets import Dataset, clip_frames
+from stillyou.trainer.datasets import Dataset, clip_frames, clips
 
 Tracked = Callable[[Sequence[str], str], Iterable[str]]  # shows progress through a list of files
 GAPS_YEARS = {"under 5": (0, 5), "5 to 9": (5, 10), "10 and more": (10, 200)}
@@ -102,9 +102,9 @@ def detection(
 ) -> Iterator[Figure]:
     """Against the teacher's faces, so the labels are a model's. Many that it is less than certain of are none."""
     portraits, mfr2, scenes = (Dataset(data, name) for name in ("portraits", "mfr2", "scenes"))
-    clips = tracked(sorted(map(str, (data / "clips").glob("*.m[kp][v4]"))), "clips")
+    filmed = tracked(clips(data), "clips")
     sets = {
-        "clips": (RgbPicture(frame) for clip in clips for frame in clip_frames(Path(clip), FRAMES_APART)),
+        "clips": (RgbPicture(frame) for clip in filmed for frame in clip_frames(Path(clip), FRAMES_APART)),
         "portraits": map(portraits.picture, tracked(portraits.files()[:limit], "portraits")),
         "mfr2": map(mfr2.picture, tracked([row["file"] for row in mfr2.table()], "mfr2")),
         "scenes": map(scenes.picture, tracked([row["file"] for row in scenes.table(split="test")], "scenes")),

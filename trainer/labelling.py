@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +61,12 @@ def crop(detector: Detector, picture: RgbPicture) -> Labelled:
     if not found.sure or (face := found.central(picture)) is None:
         raise InputError("no face was found.")
     matrix = similarity(face.landmarks) + np.array([0, 0, MARGIN_PX])
+    half = face.size / 2 * np.hypot(*matrix[0, :2])  # setting a face upright does not widen it
+    face = face.moved(matrix)
+    face = replace(face, box=np.r_[face.centre - half, face.centre + half])
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * np.subtract(picture.size, 1)
     outline = corners @ matrix[:, :2].T + matrix[:, 2]
-    return Labelled(_jpeg(align(picture, face.landmarks, MARGIN_PX)), [_row(face.moved(matrix))], outline.tolist())
+    return Labelled(_jpeg(align(picture, face.landmarks, MARGIN_PX)), [_row(face)], outline.tolist())
 
 
 def scene(detector: Detector, picture: RgbPicture) -> Labelled:

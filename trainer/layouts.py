@@ -47,7 +47,10 @@ class PhotoSet:
 
     def __init__(self, path: Path) -> None:
         if not path.exists():
-            raise UsageError(f"{path}: no such data set. Paths in a config start at the config's own folder.")
+            raise UsageError(
+                f"{path}: no such data set. Paths in a config start at the config's own folder; a run keeps them in "
+                "its config.json."
+            )
         self.path, self._zip = path, zipfile.ZipFile(path) if zipfile.is_zipfile(path) else None
         self._folder = path if path.is_dir() else path.parent
         self.name = path.stem if self._zip else self._folder.name

@@ -20,7 +20,6 @@ from stillyou.trainer.recipe import Batch, Recipe
 from stillyou.trainer.run import Checkpoint, Run
 
 SAVE_EVERY_S = 60
-REVIEW_EVERY = 750  # steps
 REPORTS = 12  # over a run; and one at least every `REPORT_EVERY_S`
 REPORT_EVERY_S = 1200
 
@@ -86,9 +85,9 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
 
 def _batches(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, place: Place) -> Iterator[Batch]:
     """The loader starts anew after each review, since its processes hold a copy of what `draw` knew."""
-    seed = (run.config.seed, state.earlier_pictures)
+    seed, every = (run.config.seed, state.earlier_pictures), recipe.review_every or run.config.steps
     while state.step < run.config.steps:
-        if state.step and state.step % REVIEW_EVERY == 0:
+        if state.step and state.step % every == 0:
             with torch.no_grad():
                 state.memory = recipe.review(network.eval(), state.memory, np.random.default_rng([*seed, state.step]))
             network.train()
@@ -96,7 +95,7 @@ def _batches(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, pl
         yield from DataLoader(
             Batches(recipe.draw, (*seed, place.rank)),
             batch_size=None,
-            sampler=range(state.step, min((state.step // REVIEW_EVERY + 1) * REVIEW_EVERY, run.config.steps)),
+            sampler=range(state.step, min((state.step // every + 1) * every, run.config.steps)),
             num_workers=place.loaders,
             pin_memory=place.device.type == "cuda",
         )

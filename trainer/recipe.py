@@ -17,6 +17,7 @@ Batch = dict[str, Tensor]
 
 class Recipe(ABC):
     spec: ClassVar[dict[str, Any]]  # the model's entry in a manifest, without its file
+    review_every: ClassVar[int | None] = None  # steps
     # Makes a batch from its random numbers alone. It runs in the loader's processes, so it holds no network.
     draw: Callable[[np.random.Generator], dict[str, Array]]
     helpers: nn.Module  # frozen networks that the losses need; they move to the device with the student
@@ -38,7 +39,7 @@ class Recipe(ABC):
         """Figures on the validation split, and sample pictures of one size."""
 
     def review(self, network: nn.Module, memory: Tensor, random: np.random.Generator) -> Tensor:
-        """Every so many steps: add what the network gets wrong now to a memory, which the checkpoint keeps."""
+        """Add what the network gets wrong now to a memory, which the checkpoint keeps."""
         return memory
 
     def remember(self, memory: Tensor) -> None:  # noqa: B027

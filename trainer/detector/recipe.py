@@ -30,6 +30,7 @@ REMEMBERED = 5000  # mistakes
 
 class DetectorRecipe(Recipe):
     spec: ClassVar[dict[str, Any]] = {"kind": "yunet", "closer_look": False}
+    review_every = 750
 
     def __init__(self, config: Config, cache: Cache) -> None:
         if not config.scenes:
