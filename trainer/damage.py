@@ -1,5 +1,7 @@
 """What stands between a face and a recording: covers, light, the lens, the sensor and the codec."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -12,8 +14,8 @@ _MASK = np.array([(0, 0.25), (0.3, 0.35), (1.0, 0.4), (0.9, 1.2), (0.4, 1.75)])
 _CIRCLE = np.stack([np.cos(angles := np.arange(12) * np.pi / 6), np.sin(angles)], 1)
 
 
-def covered(pixels: Pixels, landmarks: Floats, random: Random) -> Pixels:
-    """Behind a mask, sunglasses, a hat or some object."""
+def covered(pixels: Pixels, landmarks: Floats, random: Random, fabric: Pixels | None = None) -> Pixels:
+    """Behind a mask, sunglasses, a hat or some object, which is cut from `fabric` if that is given."""
     eyes = landmarks[:2].mean(0)
     axes = np.array([landmarks[1] - landmarks[0], landmarks[3:].mean(0) - eyes])
     colour = random.uniform(10, 240) + random.normal(0, 25, 3)
@@ -31,15 +33,20 @@ def covered(pixels: Pixels, landmarks: Floats, random: Random) -> Pixels:
         shapes = [_CIRCLE * random.uniform(0.25, 0.6, (12, 1)) + random.uniform((-1, -0.3), (1, 1.6))]
     mask = np.zeros(pixels.shape[:2], np.uint8)
     cv2.fillPoly(mask, [(eyes + shape @ axes).astype(np.int32) for shape in shapes], (255,), cv2.LINE_AA)
-    folds = cv2.resize(random.normal(1, random.uniform(0, 0.2), random.integers(3, (40, 14))), mask.shape[::-1])
+    cloth = _cloth(mask.shape[::-1], colour, random) if fabric is None else resize(fabric, mask.shape[::-1])
+    weight = mask / np.float32(255)
+    return cv2.blendLinear(cloth, pixels, weight, 1 - weight)
+
+
+def _cloth(size: Sequence[int], colour: Floats, random: Random) -> Pixels:
+    folds = cv2.resize(random.normal(1, random.uniform(0, 0.2), random.integers(3, (40, 14))), size)
     cloth = cv2.merge([cv2.convertScaleAbs(folds, alpha=value) for value in colour.clip(0, 255).tolist()])
     if random.random() < 0.35:  # a print
         cells = random.integers(8, 50)
-        dots = np.asarray(cv2.resize(random.random((cells, cells)), mask.shape[::-1])) * 255
+        dots = np.asarray(cv2.resize(random.random((cells, cells)), size)) * 255
         for level in random.uniform(130, 210, 2):
             cloth[dots > level] = random.integers(0, 256, 3)
-    weight = mask / np.float32(255)
-    return cv2.blendLinear(cloth, pixels, weight, 1 - weight)
+    return cloth
 
 
 def relit(pixels: Pixels, random: Random, darkest: float) -> Pixels:

@@ -22,7 +22,7 @@ Shown = tuple[Pixels, list[Face]]
 Head = tuple[Pixels, Face]
 T = TypeVar("T")
 SIDE_PX, LARGE_SIDE_PX = 128, 256
-MISTAKEN = 0.35  # the share of mosaics that are built around one of the detector's own false faces
+MISTAKEN = 0.3  # the share of mosaics that are built around one of the detector's own false faces
 REFINED_PX = (48, 70)  # how wide a face is when the pipeline takes its landmarks, which is where they count
 
 
@@ -41,15 +41,16 @@ class Mosaics:
     def mosaics(self, random: Random, side: int, count: int) -> list[Shown]:
         """They share their materials, which take longer to unpack than to place."""
         area = count * (side // SIDE_PX) ** 2
-        heads = [self._head(random) for _ in range(2 + area * 2 // 3)]
         lists = (self._peopled if random.random() < 0.2 else self._scenes for _ in range(1 + area // 3))
         scenes = [(scene.pixels(), scene.faces()) for scene in (_any(scenes, random) for scenes in lists)]
+        heads = [self._head(random, _any(scenes, random)) for _ in range(2 + area * 2 // 3)]
         return [self._mosaic(random, side, heads, scenes) for _ in range(count)]
 
-    def _head(self, random: Random) -> Head:
+    def _head(self, random: Random, scene: Shown) -> Head:
         pixels, face = self._faces.draw(random, aside=0.25)
-        while random.random() < 0.3:
-            pixels = damage.covered(pixels, face.landmarks, random)
+        while random.random() < 0.35:
+            fabric = _fabric(scene, random) if random.random() < 0.5 else None
+            pixels = damage.covered(pixels, face.landmarks, random, fabric)
         return _turned_aside(pixels, face, random) if random.random() < 0.3 else (pixels, face)
 
     def _mosaic(self, random: Random, side: int, heads: list[Head], scenes: list[Shown]) -> Shown:
@@ -88,6 +89,18 @@ class Mosaics:
 
 def _any(items: Sequence[T], random: Random) -> T:
     return items[int(random.integers(len(items)))]
+
+
+def _fabric(scene: Shown, random: Random) -> Pixels:
+    """A photo, or lettering on any colour. Neither is a face, and neither may hide the one that wears it."""
+    if not scene[1] and random.random() < 0.5:
+        return scene[0]
+    fabric = np.full((CROP_PX, CROP_PX, 3), 255 * random.random(3) ** 2 * random.random(), np.uint8)
+    for _ in range(random.integers(3)):
+        word = "".join(map(chr, random.integers(ord("A"), ord("Z") + 1, random.integers(1, 8))))
+        place, ink = random.integers((55, 115), (110, 150)).tolist(), random.integers(128, 256, 3).tolist()
+        cv2.putText(fabric, word, place, cv2.FONT_HERSHEY_SIMPLEX, random.uniform(0.3, 0.8), ink, 2, cv2.LINE_AA)
+    return 255 - fabric if random.random() < 0.3 else fabric
 
 
 def _backdrop(random: Random, side: int, pixels: Pixels, faces: list[Face]) -> Shown:
