@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import openvino
 
 from stillyou.arrays import Floats, Pixels
 from stillyou.engines.runner import MAX_BATCH, HostRunner
 
-# On its first array, the binding lets go of the GIL while it holds a C++ lock: two threads that get there deadlock.
-openvino.Tensor(np.zeros(1, np.uint8), shared_memory=True)
+# The first time, the binding lets go of the GIL here while it holds a C++ lock: two threads that infer would deadlock.
+openvino.Type.u8.to_dtype()
 
 
 def has_bf16() -> bool:

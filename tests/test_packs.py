@@ -123,3 +123,14 @@ def test_a_folder_that_is_no_pack_says_why(tmp_path, file, cause):
     (tmp_path / file).write_text("something else")
     with pytest.raises(UsageError, match=cause):
         open_pack(str(tmp_path))
+
+
+def test_two_threads_can_begin_with_openvino_at_once():
+    script = """
+import builtins, threading, time, openvino, stillyou.engines.openvino_runner
+real = builtins.__import__
+builtins.__import__ = lambda *names, **more: time.sleep(0.02) or real(*names, **more)  # so that they overlap
+for _ in range(2):
+    threading.Thread(target=openvino.Type.u8.to_dtype).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
