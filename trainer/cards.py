@@ -34,8 +34,8 @@ def card(run: Run, state: Checkpoint, figures: Sequence[Figure]) -> str:
         config=run.config,
         sets=[(CREDITS.get(name, f"{name}, its owner's own"), count) for name, count in state.sets.items()],
         licence=licence(state),
-        pictures=state.earlier_pictures + state.pictures,
-        hours=(state.earlier_seconds + state.seconds) / 3600,
+        pictures=state.past.pictures,
+        hours=state.past.seconds / 3600,
         validation={name: value for name, value in last.items() if not name.startswith(("loss", "step", "hours"))},
         figures=figures,
     )

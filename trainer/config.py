@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from stillyou.engines.packs import BUILTIN
 from stillyou.settings import read_settings
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -26,7 +27,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     scenes: list[str] = []  # data sets of anything, for the detector
     strangers: list[str] = []  # data sets to calibrate the recogniser on; by default `faces`
     network: Network
-    start_from: str | None = None  # another run of the same network, whose weights this one begins with
+    start_from: str | None = None  # a run, a pack or "builtin": the same network, whose weights to begin with
     steps: Count
     batch_size: Annotated[int, msgspec.Meta(ge=4)]  # of each process
     learning_rate: Annotated[float, msgspec.Meta(gt=0, le=1)]
@@ -45,6 +46,8 @@ def read_config(path: Path) -> Config:
     return msgspec.structs.replace(
         config,
         teachers=absolute(config.teachers),
-        start_from=config.start_from and absolute(config.start_from),
+        start_from=absolute(config.start_from)
+        if config.start_from and config.start_from != BUILTIN
+        else config.start_from,
         **{key: [absolute(name) for name in getattr(config, key)] for key in ("faces", "scenes", "strangers")},
     )

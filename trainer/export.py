@@ -4,6 +4,7 @@ import logging
 import warnings
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnx
 import torch
@@ -19,6 +20,7 @@ from stillyou.files import sha256
 from stillyou.trainer.cards import licence
 from stillyou.trainer.recipe import infer
 from stillyou.trainer.run import RECIPES, Checkpoint, Run
+from stillyou.trainer.unfolding import PAST, STORED
 
 OPSET = 18
 MAX_ERROR = 0.01  # as a share of an output's size; storing weights in FP16 accounts for a tenth of it
@@ -27,7 +29,9 @@ MAX_ERROR = 0.01  # as a share of an output's size; storing weights in FP16 acco
 def export(run: Run, state: Checkpoint, folder: Path) -> Model:
     network = run.network(state).eval()
     path, facts = folder / f"{run.config.model}.onnx", RECIPES[run.config.model].spec
-    onnx.save(_compact(_traced(network, facts.get("size"))), path)
+    graph = _compact(_traced(network, facts.get("size")))
+    helper.set_model_props(graph, {PAST: msgspec.json.encode(state.past).decode()})
+    onnx.save(graph, path)
     model = Model(path, ModelSpec(path.name, sha256(path), mean=127.5, std=127.5, licence=licence(state), **facts))
     if not (error := _error(model, network)) <= MAX_ERROR:
         raise StillyouError(f"{run.folder}: the exported network is {error:.1%} away from PyTorch's answers.")
@@ -61,7 +65,7 @@ def _compact(model: onnx.ModelProto) -> onnx.ModelProto:
     for tensor in graph.initializer:
         if tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1:
             name = tensor.name
-            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}/stored"))
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), name + STORED))
             graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=TensorProto.FLOAT))
     return model
 

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from stillyou.arrays import Array
 from stillyou.errors import StillyouError
-from stillyou.trainer import curves
+from stillyou.trainer import curves, unfolding
 from stillyou.trainer.devices import Place
 from stillyou.trainer.optimiser import optimisers, rate_share
 from stillyou.trainer.recipe import Batch, Recipe
@@ -40,6 +40,10 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
     config, network = run.config, run.network(state)
     for module in (network, recipe.helpers):
         module.to(place.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if state.network and not state.step:
+        drawn = recipe.draw(np.random.default_rng(config.seed))
+        first = {name: torch.from_numpy(array).to(place.device) for name, array in drawn.items()}
+        unfolding.settle(network, lambda: recipe.losses(network, first, 0))
     steppers = optimisers(network, config.weight_decay)
     for stepper, saved in zip(steppers, state.optimisers, strict=False):
         stepper.load_state_dict(saved)

@@ -11,12 +11,16 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
+from stillyou.engines.manifest import MANIFEST
+from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import UsageError
 from stillyou.files import is_taken, write_whole
+from stillyou.trainer import unfolding
 from stillyou.trainer.config import Config, Role
 from stillyou.trainer.detector.recipe import DetectorRecipe
 from stillyou.trainer.recipe import Recipe
 from stillyou.trainer.recogniser.recipe import RecogniserRecipe
+from stillyou.trainer.unfolding import Past
 
 RECIPES: dict[Role, type[Recipe]] = {"detector": DetectorRecipe, "recogniser": RecogniserRecipe}
 CONFIG, CHECKPOINT = "config.json", "checkpoint.pt"
@@ -40,6 +44,14 @@ class Checkpoint:
     memory: Tensor = field(default_factory=lambda: torch.zeros(0))  # see `Recipe.review`
     network: dict[str, Any] = field(default_factory=dict)
     optimisers: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def after(cls, past: Past, network: dict[str, Any]) -> Self:
+        return cls(earlier_pictures=past.pictures, earlier_seconds=past.seconds, sets=past.sets, network=network)
+
+    @property
+    def past(self) -> Past:
+        return Past(self.earlier_pictures + self.pictures, self.earlier_seconds + self.seconds, self.sets)
 
 
 @dataclass(frozen=True)
@@ -86,7 +98,7 @@ class Run:
             raise UsageError(f"{self.folder / CHECKPOINT}: damaged, or not a checkpoint. Copy it again.") from None
 
     def start(self) -> Checkpoint:
-        """Its own checkpoint, else the weights of the run that it starts from, else nothing."""
+        """Its own checkpoint, else the weights of the run or pack that it starts from, else nothing."""
         if own := self.checkpoint():
             if own.progress < 1 and self.progress(own) == 1:
                 raise UsageError(
@@ -96,16 +108,15 @@ class Run:
             return own
         if not self.config.start_from:
             return Checkpoint()
+        if self.config.start_from == BUILTIN or Path(self.config.start_from, MANIFEST).exists():
+            exported = open_pack(self.config.start_from).models[self.config.model]
+            network, past = unfolding.read(exported.path, self.network(Checkpoint()))
+            return Checkpoint.after(past, network)
         earlier = Run.open(Path(self.config.start_from))
         if (earlier.config.model, earlier.config.network) != (self.config.model, self.config.network):
             raise UsageError(f'{earlier.folder}: "start_from" needs a run with the same model and [network].')
         last = earlier.trained()
-        return Checkpoint(
-            network=last.network,
-            sets=last.sets,
-            earlier_pictures=last.earlier_pictures + last.pictures,
-            earlier_seconds=last.earlier_seconds + last.seconds,
-        )
+        return Checkpoint.after(last.past, last.network)
 
     def save(self, checkpoint: Checkpoint) -> None:
         content = io.BytesIO()

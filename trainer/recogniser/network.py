@@ -32,10 +32,12 @@ class Student(nn.Module):
         self.hints = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in zip(widths, TEACHER_WIDTHS, strict=True))
 
     def forward(self, maps: Tensor) -> Tensor | tuple[Tensor, list[Tensor]]:
+        if not self.training:  # its errors on a face and on the mirror image partly cancel
+            maps = torch.cat([maps, maps.flip(3)])
         stages = [maps := stage(maps) for stage in self.stages]
         embedding = self.head(maps).flatten(1)  # (batch, 192)
         if not self.training:
-            return embedding
+            return embedding.reshape(2, -1, DIMENSIONS).sum(0)
         return embedding, [hint(maps) for hint, maps in zip(self.hints, stages, strict=True)]
 
 

@@ -1,0 +1,68 @@
+"""Turns an exported network back into one that can be trained. Export folds each batch norm into its convolution."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from stillyou.errors import UsageError
+
+PAST = "training"  # the key of a `Past` in an ONNX file's metadata
+STORED = "/stored"  # ends the name of a weight that is kept in FP16
+WEIGHT_SIZE = 0.1  # where Muon leaves a filter's weights. Before a batch norm, their size sets how fast they turn
+
+
+class Past(msgspec.Struct):
+    """What a network has learnt from. A card must still credit it when the network is trained further."""
+
+    pictures: int
+    seconds: float
+    sets: dict[str, int]
+
+
+def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
+    """A state with which `network` answers as the file does. Layers that only training uses start at zero."""
+    model = onnx.load(path)
+    notes = {note.key: note.value for note in model.metadata_props}
+    if PAST not in notes:
+        raise UsageError(f'{path}: `stillyou export` did not make it, so "start_from" cannot take it.')
+    stored = {tensor.name.removesuffix(STORED): tensor for tensor in model.graph.initializer}
+    state = {name: torch.zeros_like(tensor) for name, tensor in network.state_dict().items()}
+    unlike = UsageError(f'{path}: "start_from" needs the same [network]. Its card gives the widths and depths.')
+    for _, name, bias_name in (node.input for node in model.graph.node if node.op_type == "Conv"):
+        weight, bias = (torch.tensor(numpy_helper.to_array(stored[part])).float() for part in (name, bias_name))
+        if name not in state or state[name].shape != weight.shape:
+            raise unlike
+        if bias_name in state:
+            state[name], state[bias_name] = weight, bias
+            continue
+        norm = name.removesuffix("0.weight") + "1"  # as in `layers.convolution`
+        gain = WEIGHT_SIZE / weight.flatten(1).square().mean(1).sqrt().clamp(min=1e-6)
+        state[name] = weight * gain[:, None, None, None]
+        state |= {f"{norm}.weight": 1 / gain, f"{norm}.bias": bias, f"{norm}.running_var": torch.ones_like(bias)}
+    if any(name.endswith("running_var") and not tensor.any() for name, tensor in state.items()):
+        raise unlike
+    return state, msgspec.json.decode(notes[PAST], type=Past)
+
+
+@torch.no_grad()
+def settle(network: nn.Module, see_batch: Callable[[], object]) -> None:
+    """Give each batch norm the statistics of a batch, and the scale and shift with which it answers as before."""
+
+    def adopt(norm: Any, inputs: tuple[Tensor, ...]) -> None:
+        variance, mean = torch.var_mean(inputs[0], (0, 2, 3), correction=0)
+        slope = norm.weight / (norm.running_var + norm.eps).sqrt()
+        norm.bias += slope * (mean - norm.running_mean)
+        norm.weight.copy_(slope * (variance + norm.eps).sqrt())
+        norm.running_mean.copy_(mean)
+        norm.running_var.copy_(variance)
+
+    hooks = [layer.register_forward_pre_hook(adopt) for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)]
+    see_batch()
+    for hook in hooks:
+        hook.remove()
