@@ -94,6 +94,17 @@ def test_the_recogniser_goes_through_train_export_and_use(stillyou, folder, port
     assert searched.status == 0 and portrait(0).name in searched.out
 
 
+def test_a_cached_crop_holds_the_pipelines_chip_and_says_where_its_face_is(torch, portrait, models):
+    from stillyou.trainer.labelling import MARGIN_PX, crop
+
+    picture = RgbPicture(read_photo(portrait(0)))
+    cached = crop(models.detector, picture)
+    inner = cached.pixels()[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
+    assert abs(inner.astype(int) - models.central_chip(picture)[1]).mean() < 4
+    found, (labelled,) = models.central_chip(RgbPicture(cached.pixels()))[0], cached.faces()
+    assert overlaps(found.box, labelled.box) > 0.8 and abs(found.landmarks - labelled.landmarks).max() < 6
+
+
 def test_a_run_resumes_with_the_memory_of_its_reviews(torch, stillyou, folder, monkeypatch):
     from stillyou.trainer.detector import recipe
 

@@ -24,7 +24,7 @@ from stillyou.text import printable
 from stillyou.trainer import teachers
 from stillyou.trainer.layouts import Photo, PhotoSet
 
-VERSION = 1  # raise it when the same picture would be cached differently
+VERSION = 2  # raise it when the same picture would be cached differently
 MARGIN_PX = 40
 CROP_PX = CHIP_PX + 2 * MARGIN_PX
 SCENE_PX = 640
@@ -62,11 +62,11 @@ def crop(detector: Detector, picture: RgbPicture) -> Labelled:
         raise InputError("no face was found.")
     matrix = similarity(face.landmarks) + np.array([0, 0, MARGIN_PX])
     half = face.size / 2 * np.hypot(*matrix[0, :2])  # setting a face upright does not widen it
-    face = face.moved(matrix)
-    face = replace(face, box=np.r_[face.centre - half, face.centre + half])
+    moved = face.moved(matrix)
+    upright = replace(moved, box=np.r_[moved.centre - half, moved.centre + half])
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * np.subtract(picture.size, 1)
     outline = corners @ matrix[:, :2].T + matrix[:, 2]
-    return Labelled(_jpeg(align(picture, face.landmarks, MARGIN_PX)), [_row(face)], outline.tolist())
+    return Labelled(_jpeg(align(picture, face.landmarks, MARGIN_PX)), [_row(upright)], outline.tolist())
 
 
 def scene(detector: Detector, picture: RgbPicture) -> Labelled:
