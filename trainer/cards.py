@@ -37,5 +37,6 @@ def card(run: Run, state: Checkpoint, figures: Sequence[Figure]) -> str:
         pictures=state.past.pictures,
         hours=state.past.seconds / 3600,
         validation={name: value for name, value in last.items() if not name.startswith(("loss", "step", "hours"))},
+        finished=bool(state.finish),
         figures=figures,
     )

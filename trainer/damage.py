@@ -33,7 +33,8 @@ def covered(pixels: Pixels, landmarks: Floats, random: Random, fabric: Pixels | 
         shapes = [_CIRCLE * random.uniform(0.25, 0.6, (12, 1)) + random.uniform((-1, -0.3), (1, 1.6))]
     mask = np.zeros(pixels.shape[:2], np.uint8)
     cv2.fillPoly(mask, [(eyes + shape @ axes).astype(np.int32) for shape in shapes], (255,), cv2.LINE_AA)
-    cloth = _cloth(mask.shape[::-1], colour, random) if fabric is None else resize(fabric, mask.shape[::-1])
+    size = pixels.shape[1], pixels.shape[0]
+    cloth = _cloth(size, colour, random) if fabric is None else resize(fabric, size)
     weight = mask / np.float32(255)
     return cv2.blendLinear(cloth, pixels, weight, 1 - weight)
 

@@ -51,7 +51,7 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
 
     if run.progress(state) == 1:
         return
-    state.progress = run.progress(state)
+    state.progress, state.finish = run.progress(state), {}
     began, saved_s = time.monotonic() - state.seconds, state.seconds
     reports = min(REPORTS, 1 + config.steps // 30)
     recent: dict[str, list[float]] = defaultdict(list)
@@ -108,6 +108,8 @@ def _batches(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, pl
 @torch.no_grad()
 def _report(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, losses: dict[str, float]) -> None:
     figures, samples = recipe.validate(network.eval())
+    if state.progress == 1:
+        state.finish = recipe.finish(network)
     network.train()
     state.history.append({"step": state.step, "hours": state.seconds / 3600, **losses, **figures})
     curves.write(run.folder, state.history, samples)

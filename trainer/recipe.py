@@ -45,6 +45,10 @@ class Recipe(ABC):
     def remember(self, memory: Tensor) -> None:  # noqa: B027
         """Have `draw` practise what the reviews found."""
 
+    def finish(self, network: nn.Module) -> dict[str, Tensor]:
+        """Weights that replace some of the trained ones in an export. Further training goes on without them."""
+        return {}
+
 
 def as_input(pixels: Tensor) -> Tensor:
     """From uint8 (batch, height, width, 3). The memory stays channels-last, where convolutions are fastest."""

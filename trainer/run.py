@@ -43,6 +43,7 @@ class Checkpoint:
     history: list[dict[str, float]] = field(default_factory=list)
     memory: Tensor = field(default_factory=lambda: torch.zeros(0))  # see `Recipe.review`
     network: dict[str, Any] = field(default_factory=dict)
+    finish: dict[str, Tensor] = field(default_factory=dict)  # see `Recipe.finish`
     optimisers: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod

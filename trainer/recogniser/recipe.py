@@ -1,5 +1,6 @@
 """The recogniser sees a damaged face, and learns the teacher's embedding of the clean one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stillyou.arrays import Array, Floats, Pixels, unit
+from stillyou.arrays import Floats, Pixels, unit
 from stillyou.faces.align import CHIP_PX
 from stillyou.trainer import labelling, teachers
 from stillyou.trainer.config import Config
-from stillyou.trainer.labelling import MARGIN_PX, Cache
+from stillyou.trainer.labelling import MARGIN_PX, Cache, Labelled
 from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+from stillyou.trainer.recogniser import steadying
 from stillyou.trainer.recogniser.network import Student, Teacher
 from stillyou.trainer.recogniser.pairs import Pairs, damaged
 
@@ -28,10 +30,11 @@ class RecogniserRecipe(Recipe):
         self.helpers = Teacher(teachers.file_of(Path(config.teachers), teachers.EDGEFACE))
         crops = cache.splits(config.faces, labelling.crop)
         self.draw = Pairs(crops.train, config)
+        self._pairs = steadying.pairs_of(crops.train)
         held_out = sorted(crops.val, key=lambda crop: (not crop.person, crop.person))[:VALIDATED]
         random = np.random.default_rng(0)
         self._people = np.array([crop.person for crop in held_out])
-        self._clean = np.array([crop.pixels()[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] for crop in held_out])
+        self._clean = _chips(held_out)
         self._damaged = np.array([damaged(chip, random) for chip in self._clean])
         self._answers: Floats | None = None
 
@@ -54,13 +57,9 @@ class RecogniserRecipe(Recipe):
         }
 
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
-        def embed(model: nn.Module, chips: Array) -> Floats:
-            parts = [infer(model, chips[start : start + 32]) for start in range(0, len(chips), 32)]
-            return unit(torch.cat([part if model is network else part[0] for part in parts]).cpu().numpy())
-
         if self._answers is None:
-            self._answers = embed(self.helpers, self._clean)
-        clean, poor = embed(network, self._clean), embed(network, self._damaged)
+            self._answers = _embedded(self.helpers, self._clean)
+        clean, poor = _embedded(network, self._clean), _embedded(network, self._damaged)
         figures = {
             "cosine with the teacher": float((clean * self._answers).sum(1).mean()),
             "cosine with the teacher, damaged": float((poor * self._answers).sum(1).mean()),
@@ -71,6 +70,22 @@ class RecogniserRecipe(Recipe):
             figures["pairs matched at 1 false in 100"] = float((scores[same] > np.quantile(scores[~same], 0.99)).mean())
         batch = self.draw(np.random.default_rng(0))
         return figures, list(np.concatenate([batch["clean"], batch["seen"]], axis=2)[:32])
+
+    def finish(self, network: nn.Module) -> dict[str, Tensor]:
+        if not self._pairs:
+            return {}
+        assert isinstance(network, Student)
+        first, second = (_embedded(network, _chips(crops)) for crops in zip(*self._pairs, strict=True))
+        return steadying.steadied_head(network, first - second)
+
+
+def _chips(crops: Sequence[Labelled]) -> Pixels:
+    return np.array([crop.pixels()[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] for crop in crops])
+
+
+def _embedded(model: nn.Module, chips: Pixels) -> Floats:
+    parts = [infer(model, chips[start : start + 32]) for start in range(0, len(chips), 32)]
+    return unit(torch.cat([part[0] if isinstance(model, Teacher) else part for part in parts]).cpu().numpy())
 
 
 def _standardised(maps: Tensor) -> Tensor:
