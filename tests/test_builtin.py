@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from conftest import SHARED, need
-from PIL import Image
 
 from stillyou.engines.packs import open_pack
 from stillyou.gallery.binding import pack_calibration
@@ -33,19 +32,17 @@ def test_the_demo_finds_the_enrolled_person_alone_and_leaves_only_its_report(tmp
 
 def test_each_clip_of_an_enrolled_person_is_one_sighting_and_no_other_clip_is(stillyou, data, photo, tmp_path):
     for case in photo:
-        # In a whole frame, this detector takes one person's shirt for a second face, and enrolment asks which.
-        Image.open(photo[case]).crop((200, 0, 440, 240)).save(tmp_path / "head.png")
         options = "--pack", "builtin", "--home", tmp_path / case
-        assert stillyou("enroll", *options, "--case", case, tmp_path / "head.png").status == 0
+        assert stillyou("enroll", *options, "--case", case, photo[case]).status == 0
         clips = (data / "clips").glob("*" if case == "a" else "person-*")  # the controls are long
         found = stillyou("search", *options, "--json", *clips).lines
         assert sorted(line["source"] for line in found) == sorted(map(str, (data / "clips").glob(f"person-{case}-*")))
 
 
-def test_it_finds_its_teachers_faces_and_strangers_keep_to_the_rate(stillyou, data):
+def test_it_finds_its_teachers_faces_and_strangers_keep_to_the_rate(evaluate):
     need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
-    done = stillyou("evaluate", "--pack", "builtin", "--json", "--data", data, "detection", "strangers", "--limit", 600)
-    figures = {line["condition"]: line["value"] for line in done.lines}
-    assert all(figures[f"{name}: found of the teacher's faces at 0.8"] >= 97 for name in ("clips", "portraits", "mfr2"))
-    assert figures["scenes: found of the teacher's faces at 0.8"] >= 75 and figures["scenes: false faces"] <= 0.25
-    assert all(figures[f"alerts, {size} enrolled"] <= 2 for size in (1, 100, 800))
+    found = evaluate(["detection", "strangers"], "--pack", "builtin", "--limit", 300)
+    for name, least in (("clips", 97), ("portraits", 97), ("mfr2", 97), ("scenes", 75)):
+        assert found["detection", f"{name}: found of the teacher's faces at 0.8"] >= least
+    assert found["detection", "scenes: false faces"] <= 0.1
+    assert all(found["strangers", f"alerts, {size} enrolled"] == 0 for size in (1, 100, 800))

@@ -5,12 +5,16 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnxruntime
 import pytest
 from conftest import SHARED, need
 
+from stillyou.engines.agreement import drawn_faces
+from stillyou.engines.backends import open_runner
 from stillyou.engines.packs import open_pack
 from stillyou.faces.boxes import overlaps
 from stillyou.faces.models import FaceModels
@@ -151,6 +155,37 @@ def test_a_budget_ends_a_run_and_nothing_overwrites_it(torch, stillyou, folder):
     assert torch.allclose(first["network"]["heads.0.1.weight"], later["network"]["heads.0.1.weight"])
 
 
+@pytest.mark.parametrize("model", ["detector", "recogniser"])
+def test_a_run_from_the_builtin_pack_begins_with_its_answers_and_its_credits(torch, model):
+    from stillyou.trainer import unfolding
+    from stillyou.trainer.recipe import as_input, infer
+
+    run, pictures = from_builtin(model), np.array(drawn_faces((112, 112) if model == "recogniser" else (128, 128)))
+    start = run.start()
+    assert start.past.pictures > 100_000 and "utkface" in start.sets
+    network = run.network(start)
+    noise = torch.randint(256, (8, *pictures.shape[1:]), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+    batch = torch.cat([torch.from_numpy(pictures), noise])
+    unfolding.settle(network, lambda: network(as_input(batch)))
+    with torch.no_grad(), open_runner(open_pack("builtin").models[model], "onnxruntime") as exported:
+        ours, theirs = infer(network.eval(), pictures)[0].numpy(), exported(pictures)[0]
+    theirs = theirs[0] if model == "recogniser" else theirs
+    assert np.linalg.norm(ours.ravel() - theirs.ravel()) < 0.05 * np.linalg.norm(theirs)
+
+
+def from_builtin(model):
+    from stillyou.trainer.config import read_config
+    from stillyou.trainer.run import Run
+
+    shipped = read_config(Path(__file__).parents[1] / "configs" / f"{model}.toml")
+    return Run(Path("nowhere"), msgspec.structs.replace(shipped, start_from="builtin"), None)
+
+
+def test_a_pack_of_another_network_is_no_start(stillyou, folder):
+    refused = stillyou("train", *config(folder, "unlike", start_from="builtin"))
+    assert refused.status == 2 and "same [network]" in refused.err
+
+
 def test_torchrun_shares_a_run_between_processes(torch, folder):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--local-addr", "127.0.0.1"]
     launcher += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "-m", "stillyou"]
@@ -159,6 +194,22 @@ def test_torchrun_shares_a_run_between_processes(torch, folder):
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("2 processes") == 1
     assert torch.load(folder / "shared" / "checkpoint.pt")["pictures"] == 2 * 2 * 8
+
+
+def test_a_steadied_head_overlooks_how_one_persons_photos_differ(torch):
+    from stillyou.trainer.config import Network
+    from stillyou.trainer.recipe import as_input, infer
+    from stillyou.trainer.recogniser.network import Student
+    from stillyou.trainer.recogniser.steadying import FLOOR, steadied_head
+
+    network, faces = Student(Network((8, 8, 8, 8), (1, 1, 1, 1))), np.array(drawn_faces((112, 112)))
+    with torch.no_grad():
+        network(as_input(torch.from_numpy(faces)))  # gives the batch norms statistics
+        before = infer(network.eval(), faces).numpy()
+        network.load_state_dict(steadied_head(network, np.eye(192)[:2]), strict=False)
+        after = infer(network, faces).numpy()
+    assert np.allclose(after[:, 2:], before[:, 2:] / FLOOR**0.5, atol=1e-3)
+    assert abs(after[:, :2]).sum() < 0.11 * abs(before[:, :2]).sum()
 
 
 @pytest.mark.parametrize("shape", [(16, 200), (96, 40), (64, 128)])
