@@ -109,6 +109,20 @@ def test_a_cached_crop_holds_the_pipelines_chip_and_says_where_its_face_is(torch
     assert overlaps(found.box, labelled.box) > 0.8 and abs(found.landmarks - labelled.landmarks).max() < 6
 
 
+def test_two_sets_that_number_their_people_alike_share_nobody(torch, portrait, tmp_path):
+    from stillyou.trainer.labelling import Cache, crop
+
+    need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
+    for number, name in enumerate("ab"):
+        (tmp_path / name).mkdir()
+        for index in range(3):
+            (tmp_path / name / f"{index}.webp").write_bytes(portrait(3 * number + index).read_bytes())
+        (tmp_path / name / "list.csv").write_text("file,person,split\n0.webp,1,train\n1.webp,1,train\n2.webp,2,val\n")
+    cache = Cache(tmp_path / "aligned", SHARED / "models" / "teachers", lambda x, _: x, print)
+    people = [face.person for face in cache.splits([tmp_path / "a", tmp_path / "b"], crop).train]
+    assert people[0] == people[1] != people[2] == people[3]
+
+
 def test_a_run_resumes_with_the_memory_of_its_reviews(torch, stillyou, folder, monkeypatch):
     from stillyou.trainer.detector import recipe
 

@@ -46,7 +46,7 @@ class Recipe(ABC):
         """Have `draw` practise what the reviews found."""
 
     def finish(self, network: nn.Module) -> dict[str, Tensor]:
-        """Weights that replace some of the trained ones in an export. Further training goes on without them."""
+        """Weights that replace some of the trained ones in an export. A resumed run goes on without them."""
         return {}
 
 

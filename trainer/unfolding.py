@@ -30,7 +30,7 @@ def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
     model = onnx.load(path)
     notes = {note.key: note.value for note in model.metadata_props}
     if PAST not in notes:
-        raise UsageError(f'{path}: `stillyou export` did not make it, so "start_from" cannot take it.')
+        raise UsageError(f'{path}: "start_from" needs a pack from `stillyou export`, version 0.2.0 or later.')
     stored = {tensor.name.removesuffix(STORED): tensor for tensor in model.graph.initializer}
     state = {name: torch.zeros_like(tensor) for name, tensor in network.state_dict().items()}
     unlike = UsageError(f'{path}: "start_from" needs the same [network]. Its card gives the widths and depths.')
