@@ -85,7 +85,7 @@ def test_too_few_people_are_refused_however_often_they_appear(fitted):
 @pytest.fixture(scope="module")
 def strangers(data, tmp_path_factory):
     folder, utkface = tmp_path_factory.mktemp("strangers"), Dataset(data, "utkface")
-    for row in utkface.table(split="val")[::12]:
+    for row in utkface.table(split="val")[::8]:
         (folder / row["file"]).write_bytes(utkface.content(row["file"]))
     return folder
 
