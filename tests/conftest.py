@@ -69,6 +69,12 @@ def pack():
 
 
 @pytest.fixture(scope="session")
+def teachers():
+    need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
+    return SHARED / "models" / "teachers"
+
+
+@pytest.fixture(scope="session")
 def models(pack):
     with FaceModels(pack) as loaded:
         yield loaded

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from conftest import SHARED, need
 
 from stillyou.engines.packs import open_pack
 from stillyou.gallery.binding import pack_calibration
@@ -39,8 +38,7 @@ def test_each_clip_of_an_enrolled_person_is_one_sighting_and_no_other_clip_is(st
         assert sorted(line["source"] for line in found) == sorted(map(str, (data / "clips").glob(f"person-{case}-*")))
 
 
-def test_it_finds_its_teachers_faces_and_strangers_keep_to_the_rate(evaluate):
-    need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
+def test_it_finds_its_teachers_faces_and_strangers_keep_to_the_rate(evaluate, teachers):
     found = evaluate(["detection", "strangers"], "--pack", "builtin", "--limit", 300)
     for name, least in (("clips", 97), ("portraits", 97), ("mfr2", 97), ("scenes", 75)):
         assert found["detection", f"{name}: found of the teacher's faces at 0.8"] >= least

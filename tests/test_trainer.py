@@ -30,9 +30,8 @@ def torch():
 
 
 @pytest.fixture(scope="module")
-def folder(torch, data, tmp_path_factory):
+def folder(torch, data, teachers, tmp_path_factory):
     """A user's own sets: folders with a CSV each. Runs in it share their aligned faces."""
-    need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
     folder = tmp_path_factory.mktemp("training")
     for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 260), ("rooms", "scenes", 16)):
         dataset = Dataset(data, source)
@@ -109,16 +108,15 @@ def test_a_cached_crop_holds_the_pipelines_chip_and_says_where_its_face_is(torch
     assert overlaps(found.box, labelled.box) > 0.8 and abs(found.landmarks - labelled.landmarks).max() < 6
 
 
-def test_two_sets_that_number_their_people_alike_share_nobody(torch, portrait, tmp_path):
+def test_two_sets_that_number_their_people_alike_share_nobody(torch, teachers, portrait, tmp_path):
     from stillyou.trainer.labelling import Cache, crop
 
-    need((SHARED / "models" / "teachers").is_dir(), f"the teachers in {SHARED / 'models'}")
     for number, name in enumerate("ab"):
         (tmp_path / name).mkdir()
         for index in range(3):
             (tmp_path / name / f"{index}.webp").write_bytes(portrait(3 * number + index).read_bytes())
         (tmp_path / name / "list.csv").write_text("file,person,split\n0.webp,1,train\n1.webp,1,train\n2.webp,2,val\n")
-    cache = Cache(tmp_path / "aligned", SHARED / "models" / "teachers", lambda x, _: x, print)
+    cache = Cache(tmp_path / "aligned", teachers, lambda x, _: x, print)
     people = [face.person for face in cache.splits([tmp_path / "a", tmp_path / "b"], crop).train]
     assert people[0] == people[1] != people[2] == people[3]
 
@@ -235,13 +233,13 @@ def test_muon_evens_out_singular_values(torch, shape):
     assert values.min() > 0.6 and values.max() < 1.25
 
 
-def test_a_review_remembers_false_faces_and_mosaics_show_them_unlabelled(torch, folder):
+def test_a_review_remembers_false_faces_and_mosaics_show_them_unlabelled(torch, teachers, folder):
     from stillyou.trainer.config import read_config
     from stillyou.trainer.detector.recipe import DetectorRecipe
     from stillyou.trainer.labelling import Cache
 
     settings = read_config(config(folder, "reviewed")[0])
-    recipe = DetectorRecipe(settings, Cache(folder / "aligned", SHARED / "models" / "teachers", lambda x, _: x, print))
+    recipe = DetectorRecipe(settings, Cache(folder / "aligned", teachers, lambda x, _: x, print))
     network, random = recipe.network(settings).eval(), np.random.default_rng(0)
     with torch.no_grad():
         assert not len(recipe.review(network, torch.zeros(0), random))  # a new network sees no face anywhere
