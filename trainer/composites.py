@@ -30,14 +30,20 @@ class Composites:
     def draw(
         self, random: np.random.Generator, *, mixed: float = 0, aside: float = 0, cropped: float = 0
     ) -> tuple[Pixels, Face]:
-        """A crop. A share `mixed` take features from a second person, a share `aside` are the rare side views, and a
-        share `cropped` of the tight ones keep their black margins."""
+        index = self.pick(random, aside=aside)
+        return self.dressed(index, random, mixed=mixed, cropped=cropped), self.crops[index].faces()[0]
+
+    def pick(self, random: np.random.Generator, *, aside: float = 0) -> int:
+        """A share `aside` are the rare side views."""
         if random.random() < aside:
-            index = int(random.choice(self._aside))
-        elif random.random() < ROOMY and self._roomy.size:
-            index = int(random.choice(self._roomy))
-        else:
-            index = int(random.integers(len(self.crops)))
+            return int(random.choice(self._aside))
+        if random.random() < ROOMY and self._roomy.size:
+            return int(random.choice(self._roomy))
+        return int(random.integers(len(self.crops)))
+
+    def dressed(self, index: int, random: np.random.Generator, *, mixed: float = 0, cropped: float = 0) -> Pixels:
+        """A share `mixed` take features from a second person, and a share `cropped` of the tight ones keep their
+        black margins."""
         crop = self.crops[index]
         pixels, inside = crop.pixels(), _inside(crop)
         if random.random() < mixed:
@@ -46,7 +52,7 @@ class Composites:
             pixels = _blend(pixels, _tinted(other.pixels(), pixels), patches * _oval() * _inside(other) * inside)
         if self._tight[index] and self._roomy.size and random.random() >= cropped:  # borrow the hair and the room
             pixels = _blend(_tinted(self.crops[random.choice(self._roomy)].pixels(), pixels), pixels, inside)
-        return pixels, crop.faces()[0]
+        return pixels
 
 
 def smooth_noise(random: np.random.Generator, cells: int, side: int) -> Floats:

@@ -10,7 +10,7 @@ from stillyou.settings import read_settings
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Role = Literal["detector", "recogniser"]
+Role = Literal["detector", "recogniser", "occlusion", "inpainter", "age"]
 
 
 class Network(msgspec.Struct, frozen=True):

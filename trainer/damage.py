@@ -58,6 +58,13 @@ def relit(pixels: Pixels, random: Random, darkest: float) -> Pixels:
     return cv2.LUT(pixels, curve.clip(0, 255).astype(np.uint8)[None])
 
 
+def shadowed(pixels: Pixels, random: Random) -> Pixels:
+    """With patches of shade and glare."""
+    patches = cv2.resize(random.standard_normal((3, 3), np.float32), pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    light = 1 + random.uniform(0.2, 0.6) * (np.tanh(random.uniform(1, 6) * patches) - 0.4)
+    return cv2.convertScaleAbs(pixels * cv2.merge([light] * 3))
+
+
 def grey(pixels: Pixels) -> Pixels:
     return cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 

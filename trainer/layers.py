@@ -3,8 +3,11 @@
 from torch import Tensor, nn
 
 
-def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, padding: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False), nn.BatchNorm2d(outputs))
+def convolution(
+    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, padding: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    weights = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    return nn.Sequential(weights, nn.BatchNorm2d(outputs))
 
 
 class Residual(nn.Module):

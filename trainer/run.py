@@ -18,11 +18,18 @@ from stillyou.files import is_taken, write_whole
 from stillyou.trainer import unfolding
 from stillyou.trainer.config import Config, Role
 from stillyou.trainer.detector.recipe import DetectorRecipe
+from stillyou.trainer.inpainter.recipe import InpainterRecipe
+from stillyou.trainer.occlusion.recipe import OcclusionRecipe
 from stillyou.trainer.recipe import Recipe
 from stillyou.trainer.recogniser.recipe import RecogniserRecipe
 from stillyou.trainer.unfolding import Past
 
-RECIPES: dict[Role, type[Recipe]] = {"detector": DetectorRecipe, "recogniser": RecogniserRecipe}
+RECIPES: dict[Role, type[Recipe]] = {
+    "detector": DetectorRecipe,
+    "recogniser": RecogniserRecipe,
+    "occlusion": OcclusionRecipe,
+    "inpainter": InpainterRecipe,
+}
 CONFIG, CHECKPOINT = "config.json", "checkpoint.pt"
 
 

@@ -1,0 +1,85 @@
+"""The inpainter fills a hole so that the face has the right pixels, looks real, and is still the same person."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stillyou.arrays import Array, Pixels
+from stillyou.faces.align import CHIP_PX
+from stillyou.faces.restore import holed
+from stillyou.trainer import labelling, teachers
+from stillyou.trainer.chips import Chips, hole_of
+from stillyou.trainer.config import Config
+from stillyou.trainer.inpainter.network import Inpainter
+from stillyou.trainer.labelling import Cache
+from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+from stillyou.trainer.recogniser.network import Teacher
+
+COARSE, REFINED, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.5, 0.02  # weights of the losses
+JUDGED = 0.5  # the share of a batch that the discriminator and the teacher see: they cost more than the generator
+VALIDATED = 200
+
+
+@dataclass(frozen=True)
+class Holes:
+    chips: Chips
+    count: int
+    damaged: float
+
+    def __call__(self, random: np.random.Generator) -> dict[str, Array]:
+        bare, holes = [], []
+        for _ in range(self.count):
+            index, layers = self.chips.faces.pick(random, aside=0.03), 1 + (random.random() < 0.05)
+            chip = self.chips.draw(index, random, layers=layers, poor=random.random() < self.damaged)
+            bare.append(chip.bare)
+            holes.append(holed(chip.bare, hole_of(chip.hidden, random)))
+        return {"bare": np.array(bare), "holed": np.array(holes)}
+
+
+class InpainterRecipe(Recipe):
+    spec: ClassVar[dict[str, Any]] = {"kind": "inpainting", "size": (CHIP_PX, CHIP_PX)}
+
+    def __init__(self, config: Config, cache: Cache) -> None:
+        self.helpers = Teacher(teachers.file_of(Path(config.teachers), teachers.EDGEFACE))
+        crops = cache.splits(config.faces, labelling.crop)
+        self.draw = Holes(Chips(crops.train), config.batch_size, config.damaged)
+        self._held_out = Holes(Chips(crops.val), min(VALIDATED, 4 * len(crops.val)), 0)(np.random.default_rng(0))
+
+    @staticmethod
+    def network(config: Config) -> nn.Module:
+        return Inpainter(config.network)
+
+    def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
+        bare = as_input(batch["bare"])
+        real = bare[: round(JUDGED * len(bare))]
+        coarse, refined, hole, on_real, on_fake, fooled = network(as_input(batch["holed"]), real)
+        area = 3 * hole.float().sum().clamp(min=1)
+        return {
+            "coarse": COARSE * ((coarse - bare).abs() * hole).sum() / area,
+            "refined": REFINED * ((refined - bare).abs() * hole).sum() / area,
+            "identity": IDENTITY * (1 - self._likeness(refined[: len(real)], real).mean()),
+            "adversarial": ADVERSARIAL * -fooled.mean(),  # equation 6
+            "discriminator": (1 - on_real).relu().mean() + (1 + on_fake).relu().mean(),  # equation 7
+        }
+
+    def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
+        bare, holes = self._held_out["bare"], self._held_out["holed"]
+        restored = torch.cat([infer(network, holes[n : n + 32]) for n in range(0, len(holes), 32)]).clamp(-1, 1)
+        real = as_input(torch.from_numpy(bare).to(restored.device))
+        pixels = ((restored + 1) * 127.5).round().permute(0, 2, 3, 1).byte().cpu().numpy()
+        errors = np.square(pixels - bare.astype(np.float32))[holes.min(-1) == 255]
+        figures = {
+            "PSNR inside the hole": float(10 * np.log10(255**2 / errors.mean())),
+            "cosine with the bare face": float(self._likeness(restored, real).mean()),
+        }
+        return figures, list(np.concatenate([holes, pixels, bare], axis=2)[:32])
+
+    def _likeness(self, restored: Tensor, real: Tensor) -> Tensor:
+        with torch.no_grad():
+            person = self.helpers(real)[0]
+        return functional.cosine_similarity(self.helpers(restored)[0].float(), person.float())

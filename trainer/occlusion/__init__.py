@@ -1,0 +1,1 @@
+"""The occlusion model: finds the covered pixels of a chip."""
