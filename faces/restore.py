@@ -1,8 +1,12 @@
-"""Hands a covered face to the inpainter, and takes from its answer the hole alone."""
+"""Hands covered faces to the inpainter, and takes from its answers the holes alone."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from stillyou.arrays import Array, Floats, Pixels
+from stillyou.arrays import Array, Pixels
+from stillyou.engines.runner import Runner
 
 BRIGHTEST = 249  # outside the hole, which is pure white. FP16 and bf16 keep the two apart
 
@@ -12,7 +16,9 @@ def holed(chip: Pixels, hole: Array) -> Pixels:
     return np.where(hole[..., None], np.uint8(255), np.minimum(chip, BRIGHTEST))
 
 
-def filled(chip: Pixels, hole: Array, answer: Floats) -> Pixels:
-    """`answer` is RGB planes from -1 to 1."""
-    planes = answer.reshape(3, *hole.shape) * 127.5 + 128
-    return np.where(hole[..., None], planes.clip(0, 255).astype(np.uint8).transpose(1, 2, 0), chip)
+def restored(inpainter: Runner[Any], chips: Sequence[Pixels], holes: Sequence[Array]) -> list[Pixels]:
+    if not chips:
+        return []
+    planes = inpainter(list(map(holed, chips, holes)))[0].reshape(len(chips), 3, *holes[0].shape)  # from -1 to 1
+    fillings = (planes * 127.5 + 128).clip(0, 255).astype(np.uint8).transpose(0, 2, 3, 1)
+    return [np.where(hole[..., None], new, old) for hole, new, old in zip(holes, fillings, chips, strict=True)]

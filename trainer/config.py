@@ -20,17 +20,36 @@ class Network(msgspec.Struct, frozen=True):
     depths: tuple[Count, Count, Count, Count]
 
 
+class Age(msgspec.Struct, frozen=True, kw_only=True):
+    backbone: str | None = None  # a timm model; by default the recogniser's body, shaped by [network]
+    pretrained: bool = True
+    size_px: Annotated[int, msgspec.Meta(ge=32, le=1024, multiple_of=16)] = 96
+    features: Annotated[int, msgspec.Meta(ge=2)] | None = None  # after fusion; by default the last stage's width
+    arcm: bool = True
+    fusion: bool = True
+    mtah: bool = True
+    dropout: Share = 0.5
+    folds: Annotated[int, msgspec.Meta(ge=1, le=20)] = 1
+    mirror: bool = False
+    covered: Share = 0.4
+    inpainter: str | None = None  # a pack or "builtin"
+    teacher: str | None = None  # a run
+
+
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     model: Role
     teachers: str  # a folder
     faces: Annotated[list[str], msgspec.Meta(min_length=1)]  # data sets with a face in the middle of each picture
-    scenes: list[str] = []  # data sets of anything, for the detector
+    scenes: list[str] = []  # data sets of anything: backgrounds, and fabrics
     strangers: list[str] = []  # data sets to calibrate the recogniser on; by default `faces`
-    network: Network
+    network: Network = Network((32, 64, 128, 192), (1, 2, 4, 2))
+    age: Age = Age()
     start_from: str | None = None  # a run, a pack or "builtin": the same network, whose weights to begin with
     steps: Count
     batch_size: Annotated[int, msgspec.Meta(ge=4)]  # of each process
     learning_rate: Annotated[float, msgspec.Meta(gt=0, le=1)]
+    optimiser: Literal["muon", "adamw"] = "muon"
+    plateau_steps: Count | None = None  # validate this often, and halve the rate on a plateau instead of letting it fall
     weight_decay: Share = 0.05
     damaged: Share = 0.5  # the share of pictures that the student sees as a poor camera would
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
@@ -43,11 +62,14 @@ def read_config(path: Path) -> Config:
     def absolute(name: str) -> str:
         return str((path.parent / Path(name.replace("\\", "/")).expanduser()).resolve())
 
+    def located(name: str | None) -> str | None:
+        return absolute(name) if name and name != BUILTIN else name
+
+    age = config.age
     return msgspec.structs.replace(
         config,
         teachers=absolute(config.teachers),
-        start_from=absolute(config.start_from)
-        if config.start_from and config.start_from != BUILTIN
-        else config.start_from,
+        start_from=located(config.start_from),
+        age=msgspec.structs.replace(age, inpainter=located(age.inpainter), teacher=located(age.teacher)),
         **{key: [absolute(name) for name in getattr(config, key)] for key in ("faces", "scenes", "strangers")},
     )

@@ -27,8 +27,7 @@ MAX_ERROR = 0.01  # as a share of an output's size; storing weights in FP16 acco
 
 
 def export(run: Run, state: Checkpoint, folder: Path) -> Model:
-    network = run.network(state).eval()
-    network.load_state_dict(state.finish, strict=False)
+    network = run.finished(state)
     path, facts = folder / f"{run.config.model}.onnx", RECIPES[run.config.model].spec
     graph = _compact(_traced(network, facts.get("size")))
     helper.set_model_props(graph, {PAST: msgspec.json.encode(state.past).decode()})

@@ -15,9 +15,9 @@ from stillyou.arrays import Array
 from stillyou.errors import StillyouError
 from stillyou.trainer import curves, unfolding
 from stillyou.trainer.devices import Place
-from stillyou.trainer.optimiser import optimisers, rate_share
+from stillyou.trainer.optimiser import optimisers, plateau_share, rate_share
 from stillyou.trainer.recipe import Batch, Recipe
-from stillyou.trainer.run import Checkpoint, Run
+from stillyou.trainer.run import Checkpoint, Run, validation
 
 SAVE_EVERY_S = 60
 REPORTS = 12  # over a run; and one at least every `REPORT_EVERY_S`
@@ -40,11 +40,14 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
     config, network = run.config, run.network(state)
     for module in (network, recipe.helpers):
         module.to(place.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if state.network and not state.step:
+    if not state.step:
         drawn = recipe.draw(np.random.default_rng(config.seed))
         first = {name: torch.from_numpy(array).to(place.device) for name, array in drawn.items()}
-        unfolding.settle(network, lambda: recipe.losses(network, first, 0))
-    steppers = optimisers(network, config.weight_decay)
+        if state.network:
+            unfolding.settle(network, lambda: recipe.losses(network, first, 0))
+        else:
+            recipe.initialise(network, first)
+    steppers = optimisers(network, config.weight_decay, config.optimiser)
     for stepper, saved in zip(steppers, state.optimisers, strict=False):
         stepper.load_state_dict(saved)
     shared = DistributedDataParallel(network) if place.processes > 1 else network
@@ -57,14 +60,16 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
     recent: dict[str, list[float]] = defaultdict(list)
     for batch in _batches(run, recipe, network, state, place):
         batch = {name: tensor.to(place.device, non_blocking=True) for name, tensor in batch.items()}
+        torch.manual_seed(hash((config.seed, state.step, place.rank)))  # for dropout, as `Batches` does for pictures
         with torch.autocast(place.device.type, torch.bfloat16, enabled=place.bf16):
             losses = recipe.losses(shared, batch, state.progress)
         network.zero_grad()
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         if not nn.utils.clip_grad_norm_(network.parameters(), 10).isfinite():
             raise StillyouError(f'{run.folder}: training diverged at step {state.step:,}. Lower "learning_rate".')
+        share = place.agreed(_plateau(recipe, state)) if config.plateau_steps else rate_share(state.step, state.progress)
         for stepper in steppers:
-            stepper.param_groups[0]["lr"] = config.learning_rate * rate_share(state.step, state.progress)
+            stepper.param_groups[0]["lr"] = config.learning_rate * share
             stepper.step()
         for name, loss in losses.items():
             recent[f"loss: {name}"].append(loss.item())
@@ -75,6 +80,8 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
         before, state.progress = state.progress, run.progress(state)
         reported_s = 3600 * state.history[-1]["hours"] if state.history else 0
         due = int(state.progress * reports) > int(before * reports) or state.seconds > reported_s + REPORT_EVERY_S
+        if config.plateau_steps:
+            due = state.step % config.plateau_steps == 0 or state.progress == 1
         if place.rank == 0 and due:
             _report(run, recipe, network, state, {name: float(np.mean(values)) for name, values in recent.items()})
             recent.clear()
@@ -85,6 +92,11 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
         yield state
         if state.progress == 1:
             return
+
+
+def _plateau(recipe: Recipe, state: Checkpoint) -> float:
+    watched = [next(iter(validation(point).values())) for point in state.history]
+    return plateau_share([value if recipe.lower_is_better else -value for value in watched])
 
 
 def _batches(run: Run, recipe: Recipe, network: nn.Module, state: Checkpoint, place: Place) -> Iterator[Batch]:

@@ -3,7 +3,8 @@
 PyTorch's own Muon takes no convolutions, and works in bf16, which most CPUs only emulate.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 MOMENTUM = 0.9
 WARM_UP_STEPS = 50
 DECAY_SHARE = 0.7
+PATIENCE = 5  # validations without a new best, before the rate is halved
 
 
 class Muon(torch.optim.Optimizer):
@@ -45,7 +47,9 @@ def orthogonal(matrix: Tensor) -> Tensor:
     return product @ matrix
 
 
-def optimisers(network: nn.Module, weight_decay: float) -> list[torch.optim.Optimizer]:
+def optimisers(network: nn.Module, weight_decay: float, kind: str = "muon") -> list[torch.optim.Optimizer]:
+    if kind == "adamw":
+        return [torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)]
     matrices = [weight for weight in network.parameters() if weight.ndim > 1 and min(weight.shape[:2]) >= 16]
     others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in matrices)]
     rest: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0)]
@@ -55,3 +59,13 @@ def optimisers(network: nn.Module, weight_decay: float) -> list[torch.optim.Opti
 def rate_share(step: int, progress: float) -> float:
     """Up, level, and straight down to nothing."""
     return min((step + 1) / WARM_UP_STEPS, 1) * min((1 - progress) / DECAY_SHARE, 1)
+
+
+def plateau_share(errors: Sequence[float]) -> float:
+    """As PyTorch's ReduceLROnPlateau would leave it. It follows from a run's history, so resuming needs no more."""
+    share, best, waited = 1.0, math.inf, 0
+    for error in errors:
+        best, waited = (error, 0) if error < best else (best, waited + 1)
+        if waited > PATIENCE:
+            share, waited = share / 2, 0
+    return share

@@ -17,6 +17,7 @@ Batch = dict[str, Tensor]
 
 class Recipe(ABC):
     spec: ClassVar[dict[str, Any]]  # the model's entry in a manifest, without its file
+    lower_is_better: ClassVar[bool] = False  # of the first figure of `validate`
     review_every: ClassVar[int | None] = None  # steps
     # Makes a batch from its random numbers alone. It runs in the loader's processes, so it holds no network.
     draw: Callable[[np.random.Generator], dict[str, Array]]
@@ -30,13 +31,16 @@ class Recipe(ABC):
     def network(config: Config) -> nn.Module:
         """A new student. It takes RGB from -1 to 1, and out of training mode gives what `spec` says."""
 
+    def initialise(self, network: nn.Module, batch: Batch) -> None:  # noqa: B027
+        """Give a new network the weights that parts of it have learnt elsewhere."""
+
     @abstractmethod
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Their sum is minimised. `progress` goes from 0 to 1."""
 
     @abstractmethod
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
-        """Figures on the validation split, and sample pictures of one size."""
+        """Figures on the validation split, and sample pictures of one size. The first is the one to watch."""
 
     def review(self, network: nn.Module, memory: Tensor, random: np.random.Generator) -> Tensor:
         """Add what the network gets wrong now to a memory, which the checkpoint keeps."""

@@ -16,6 +16,7 @@ from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import UsageError
 from stillyou.files import is_taken, write_whole
 from stillyou.trainer import unfolding
+from stillyou.trainer.age.recipe import AgeRecipe
 from stillyou.trainer.config import Config, Role
 from stillyou.trainer.detector.recipe import DetectorRecipe
 from stillyou.trainer.inpainter.recipe import InpainterRecipe
@@ -29,6 +30,7 @@ RECIPES: dict[Role, type[Recipe]] = {
     "recogniser": RecogniserRecipe,
     "occlusion": OcclusionRecipe,
     "inpainter": InpainterRecipe,
+    "age": AgeRecipe,
 }
 CONFIG, CHECKPOINT = "config.json", "checkpoint.pt"
 
@@ -60,6 +62,11 @@ class Checkpoint:
     @property
     def past(self) -> Past:
         return Past(self.earlier_pictures + self.pictures, self.earlier_seconds + self.seconds, self.sets)
+
+
+def validation(point: dict[str, float]) -> dict[str, float]:
+    """Of a point in a run's history, the figures on the validation split."""
+    return {name: value for name, value in point.items() if not name.startswith(("loss", "step", "hours"))}
 
 
 @dataclass(frozen=True)
@@ -121,9 +128,14 @@ class Run:
             network, past = unfolding.read(exported.path, self.network(Checkpoint()))
             return Checkpoint.after(past, network)
         earlier = Run.open(Path(self.config.start_from))
+        unlike = UsageError(f'{earlier.folder}: "start_from" needs a run with the same model and [network].')
         if (earlier.config.model, earlier.config.network) != (self.config.model, self.config.network):
-            raise UsageError(f'{earlier.folder}: "start_from" needs a run with the same model and [network].')
+            raise unlike
         last = earlier.trained()
+        try:
+            self.network(last)
+        except RuntimeError:  # its [age] table describes another network
+            raise unlike from None
         return Checkpoint.after(last.past, last.network)
 
     def save(self, checkpoint: Checkpoint) -> None:
@@ -142,4 +154,10 @@ class Run:
         network = RECIPES[self.config.model].network(self.config)
         if state.network:
             network.load_state_dict(state.network)
+        return network
+
+    def finished(self, state: Checkpoint) -> nn.Module:
+        """The network as it is exported."""
+        network = self.network(state).eval()
+        network.load_state_dict(state.finish, strict=False)
         return network

@@ -1,0 +1,45 @@
+"""An estimated age: reading it from the network's answer, and steadying it over a track."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from stillyou.arrays import Floats
+
+YEARS = 101  # the network gives each age from 0 to 100 a share
+RANGE = 0.8  # of true ages lie between `low` and `high`
+BEST_VIEWS = 6
+
+
+class Age(msgspec.Struct, frozen=True, array_like=True):
+    years: float
+    low: float
+    high: float
+
+
+def read_age(regression: float, shares: Floats) -> Age:
+    """The estimate lies halfway between the answers of the network's two heads."""
+    edges, below = np.arange(YEARS + 1) - 0.5, np.r_[0, shares.cumsum()] / shares.sum()
+    low, median, high = np.interp([(1 - RANGE) / 2, 0.5, (1 + RANGE) / 2], below, edges).clip(0).tolist()
+    years = max((regression + median) / 2, 0)
+    return _rounded(years, min(low, years), max(high, years))
+
+
+def steadied(views: Sequence[tuple[float, Age]]) -> Age | None:
+    """From a track's estimates, each with the worth of its view: the weighted median of the best ones.
+
+    The range does not narrow, because the views of one face share most of their error.
+    """
+    best = sorted(sorted(views, key=lambda view: -view[0])[:BEST_VIEWS], key=lambda view: view[1].years)
+    if not best:
+        return None
+    weights = np.array([worth for worth, _ in best]) ** 2
+    ages = np.array([msgspec.structs.astuple(age) for _, age in best])
+    years = float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ages[:, 0]))
+    below, above = np.average(ages[:, 1:] - ages[:, :1], 0, weights).tolist()
+    return _rounded(years, max(years + below, 0), years + above)
+
+
+def _rounded(*years: float) -> Age:
+    return Age(*(round(value, 1) for value in years))

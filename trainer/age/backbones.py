@@ -1,0 +1,67 @@
+"""What gives the age model its four stages of maps: a timm network such as Swin, or the built-in recogniser's body."""
+
+from typing import Any
+
+import timm
+from torch import Tensor, nn
+
+from stillyou.engines.packs import BUILTIN, open_pack
+from stillyou.errors import UsageError
+from stillyou.trainer import unfolding
+from stillyou.trainer.config import Config, Network
+from stillyou.trainer.recogniser.network import Student
+
+
+class Backbone(nn.Module):
+    widths: list[int]
+
+    def pretrain(self, faces: Tensor) -> None:
+        """Take the weights that it has learnt elsewhere. `faces` are a batch like those to come."""
+        raise NotImplementedError
+
+
+class RecogniserBody(Backbone):
+    def __init__(self, shape: Network) -> None:
+        super().__init__()
+        self._shape, self.widths, self.stages = shape, list(shape.widths), Student(shape).stages
+
+    def forward(self, maps: Tensor) -> list[Tensor]:
+        return [maps := stage(maps) for stage in self.stages]
+
+    def pretrain(self, faces: Tensor) -> None:
+        path = open_pack(BUILTIN).recogniser.path
+        try:
+            state, _ = unfolding.read(path, Student(self._shape))
+        except UsageError:
+            raise UsageError('"pretrained" needs the [network] of the builtin recogniser. Leave that table out.') from None
+        self.load_state_dict({name: tensor for name, tensor in state.items() if name.startswith("stages.")})
+        unfolding.settle(self, lambda: self(faces))
+
+
+class TimmBody(Backbone):
+    def __init__(self, name: str, size_px: int) -> None:
+        super().__init__()
+        if not timm.is_model(name):
+            raise UsageError(f'"backbone": timm has no model {name}.')
+        self._name, self._swin = name, name.startswith("swin")
+        self._options: dict[str, Any] = {"features_only": True} | ({"img_size": size_px} if self._swin else {})
+        self.body: Any = timm.create_model(name, **self._options)
+        self.widths = self.body.feature_info.channels()[-4:]
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        stages = self.body(pixels * 2.2 + 0.2)[-4:]  # about ImageNet's normalisation
+        return [maps.permute(0, 3, 1, 2) for maps in stages] if self._swin else stages
+
+    def pretrain(self, faces: Tensor) -> None:
+        try:
+            learnt = timm.create_model(self._name, pretrained=True, **self._options)
+        except Exception as error:  # the hub's client lets its HTTP library's own errors through
+            raise UsageError(
+                f"{self._name}: its weights cannot be had from the model hub ({type(error).__name__}). Fetch them on "
+                'another machine and copy HF_HOME, or set "pretrained" to false.'
+            ) from error
+        self.body.load_state_dict(learnt.state_dict())
+
+
+def backbone(config: Config) -> Backbone:
+    return TimmBody(config.age.backbone, config.age.size_px) if config.age.backbone else RecogniserBody(config.network)

@@ -1,0 +1,127 @@
+"""The age model learns years and their distribution at once: equations 10 to 13."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stillyou.arrays import Floats, Pixels
+from stillyou.engines.backends import open_runner
+from stillyou.engines.packs import open_pack
+from stillyou.errors import UsageError
+from stillyou.faces.age import RANGE, YEARS, read_age
+from stillyou.faces.align import CHIP_PX
+from stillyou.faces.restore import restored
+from stillyou.trainer import labelling
+from stillyou.trainer.age.network import Estimator, Member
+from stillyou.trainer.age.samples import Samples
+from stillyou.trainer.config import Config
+from stillyou.trainer.labelling import MARGIN_PX, Cache
+from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+
+HUBER, KL = 0.2, 1.0  # the paper's alpha and beta, which it leaves open
+SIGMA_YEARS = 1.5
+TAUGHT = 0.5  # a teacher's share of the targets
+VALIDATED = 500  # faces, at each report; the range is set on up to `SETTLED`
+SETTLED = 2000
+
+
+class AgeRecipe(Recipe):
+    spec: ClassVar[dict[str, Any]] = {"kind": "age", "size": (CHIP_PX, CHIP_PX)}
+    lower_is_better = True
+
+    def __init__(self, config: Config, cache: Cache) -> None:
+        self._settings = settings = config.age
+        self.helpers = _teacher(Path(settings.teacher)) if settings.teacher else nn.Module()
+        self._inpainter = open_runner(open_pack(settings.inpainter).inpainter) if settings.inpainter else None
+        crops = cache.splits(config.faces, labelling.crop)
+        self.draw, self._held_out, self._crops = Samples(crops.train, config), Samples(crops.val, config), crops.val
+
+    @staticmethod
+    def network(config: Config) -> nn.Module:
+        return Estimator(config)
+
+    def initialise(self, network: nn.Module, batch: Batch) -> None:
+        assert isinstance(network, Estimator)
+        for member in network.members:
+            if self._settings.pretrained and isinstance(member, Member):
+                member.backbone.pretrain(network.faces(as_input(batch["seen"])))
+
+    def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
+        seen, ages = batch["seen"], batch["ages"][:, None]
+        if self._inpainter:
+            seen = torch.from_numpy(self._restored(seen.cpu().numpy(), batch["holes"].cpu().numpy())).to(seen.device)
+        years, odds = network(as_input(seen))
+        target = (-(((torch.arange(YEARS, device=ages.device) - ages) / SIGMA_YEARS) ** 2) / 2).softmax(1)
+        if self._settings.teacher:
+            with torch.no_grad():
+                their_years, their_shares = self.helpers(as_input(seen))
+            ages, target = ages.lerp(their_years, TAUGHT), target.lerp(their_shares, TAUGHT)
+        losses = {"Huber": HUBER * functional.huber_loss(years, ages, delta=1)}
+        if self._settings.mtah:
+            losses["KL"] = KL * functional.kl_div(odds.log_softmax(1), target, reduction="batchmean")
+        return losses
+
+    def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
+        clean, hard, truth = self._validation(VALIDATED)
+        estimates = [_read(*answers(network, chips))[:, 0] for chips in (clean, hard)]
+        figures = {
+            "MAE": float(abs(estimates[0] - truth).mean()),
+            "MAE, as trained": float(abs(estimates[1] - truth).mean()),
+        }
+        samples = [
+            np.asarray(cv2.putText(chip.copy(), f"{years:.0f} for {age:.0f}", (2, 12), 0, 0.4, (255, 255, 0)))
+            for chip, years, age in zip(hard[:54], estimates[1], truth, strict=False)
+        ]
+        return figures, samples
+
+    def finish(self, network: nn.Module) -> dict[str, Tensor]:
+        """Widens or narrows the distributions until the range holds its share of the validation split."""
+        clean, hard, truth = self._validation(SETTLED)
+        years, shares = answers(network, np.concatenate([clean[0::2], hard[1::2]]))
+        truth, low, high = np.r_[truth[0::2], truth[1::2]], 0.1, 4.0
+        for _ in range(12):
+            sharpness = (low * high) ** 0.5
+            ranges = _read(years, shares.astype(float) ** sharpness)
+            too_wide = ((ranges[:, 1] <= truth) & (truth <= ranges[:, 2])).mean() > RANGE
+            low, high = (sharpness, high) if too_wide else (low, sharpness)
+        return {"sharpness": network.get_buffer("sharpness").cpu() * low}
+
+    def _validation(self, most: int) -> tuple[Pixels, Pixels, Floats]:
+        """The faces as they are, and as training shows them."""
+        random = np.random.default_rng(0)
+        indices = random.permutation(self._held_out.known)[:most]
+        inner, batch = slice(MARGIN_PX, -MARGIN_PX), self._held_out.of(indices, random)
+        clean = np.array([self._crops[index].pixels()[inner, inner] for index in indices])
+        return clean, self._restored(batch["seen"], batch["holes"]), batch["ages"]
+
+    def _restored(self, chips: Pixels, holes: Pixels) -> Pixels:
+        chips, holed = chips.copy(), holes.any((1, 2))
+        if self._inpainter and holed.any():
+            chips[holed] = restored(self._inpainter, list(chips[holed]), list(holes[holed] > 0))
+        return chips
+
+
+@torch.no_grad()
+def answers(network: nn.Module, chips: Pixels) -> tuple[Floats, Floats]:
+    parts = [infer(network, chips[start : start + 16]) for start in range(0, len(chips), 16)]
+    years, shares = (torch.cat(outputs).cpu().numpy() for outputs in zip(*parts, strict=True))
+    return years[:, 0], shares
+
+
+def _read(years: Floats, shares: Floats) -> Floats:
+    """(faces, 3): the estimate and its range."""
+    return np.array([(age.years, age.low, age.high) for age in map(read_age, years.tolist(), shares)])
+
+
+def _teacher(folder: Path) -> nn.Module:
+    from stillyou.trainer.run import Run  # which imports every recipe
+
+    run = Run.open(folder)
+    if run.config.model != "age":
+        raise UsageError(f'{folder}: "teacher" needs the run of an age model.')
+    return run.finished(run.trained()).requires_grad_(False)
