@@ -8,6 +8,7 @@ import numpy as np
 
 from stillyou.arrays import Floats, Pixels, unit
 from stillyou.engines import heads
+from stillyou.engines.manifest import ModelSpec
 from stillyou.engines.onnxruntime_runner import OnnxRuntimeRunner
 from stillyou.engines.packs import Model
 from stillyou.engines.runner import Runner
@@ -15,12 +16,15 @@ from stillyou.engines.runner import Runner
 MIN_COSINE, MIN_COSINE_INT8 = 0.999, 0.99
 MAX_SHIFT_PX = 1.0
 MAX_SCORE_CHANGE = 0.03
+MAX_FLIPPED = 0.01  # of the pixels that are called covered or not
+MAX_LEVELS = 2.0  # of 255, on average
+MAX_YEARS = 0.5
 COMPARED = 5  # of a picture's boxes, the surest
 
 
 def disagreement(model: Model, runner: Runner[Any], pictures: Sequence[Pixels] = ()) -> str | None:
     """How the runner differs from the reference, on the given pictures or on drawn faces. None if it agrees."""
-    pictures = pictures or drawn_faces(model.spec.size or (128, 160))
+    pictures = pictures or trial_pictures(model.spec)
     with OnnxRuntimeRunner(model.prepared()) as reference:
         actual, expected = runner(pictures), reference(pictures)
     if not all(np.isfinite(output).all() for output in actual):
@@ -29,6 +33,15 @@ def disagreement(model: Model, runner: Runner[Any], pictures: Sequence[Pixels] =
         least = MIN_COSINE_INT8 if runner.precision == "int8" else MIN_COSINE
         cosine = (unit(actual[0]) * unit(expected[0])).sum(-1).min()
         return None if cosine >= least else f"an embedding's cosine with the reference is {cosine:.4f}, under {least}"
+    if model.spec.kind == "occlusion":
+        flipped = ((actual[0] > 0) != (expected[0] > 0)).mean()
+        return None if flipped <= MAX_FLIPPED else f"its covers differ from the reference in {flipped:.1%} of pixels"
+    if model.spec.kind == "inpainting":
+        levels = 127.5 * abs(actual[0] - expected[0]).mean((1, 2)).max()
+        return None if levels <= MAX_LEVELS else f"a restored face is {levels:.1f} grey levels from the reference"
+    if model.spec.kind == "age":
+        years = max(abs(actual[0] - expected[0]).max(), abs((actual[1] - expected[1]).cumsum(-1)).sum(-1).max())
+        return None if years <= MAX_YEARS else f"an age is {years:.1f} years from the reference"
 
     def surest(outputs: list[Floats], index: int) -> Floats:
         """(cells, 15): score, box and landmarks"""
@@ -41,6 +54,16 @@ def disagreement(model: Model, runner: Runner[Any], pictures: Sequence[Pixels] =
         return f"a box or landmark is {shift_px:.1f} px from the reference"
     change = errors[:, 0].max()
     return None if change <= MAX_SCORE_CHANGE else f"a face's score differs from the reference by {change:.2f}"
+
+
+def trial_pictures(spec: ModelSpec, size: tuple[int, int] = (128, 160)) -> list[Pixels]:
+    """Drawn faces, behind white rectangles for the networks that look for those. `size` is for a detector."""
+    pictures = drawn_faces(spec.size or size)
+    if spec.kind in ("occlusion", "inpainting"):
+        pictures = [np.minimum(picture, 240) for picture in pictures]
+        for number, picture in enumerate(pictures):
+            picture[slice(66, 104) if number % 2 else slice(42, 60), 22:90] = 255
+    return pictures
 
 
 def drawn_faces(size: tuple[int, int]) -> list[Pixels]:

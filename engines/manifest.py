@@ -5,6 +5,13 @@ from typing import Annotated, Literal
 import msgspec
 
 MANIFEST = "pack.json"
+KINDS = {  # that each role may have
+    "detector": ("yunet", "scrfd"),
+    "recogniser": ("embedding",),
+    "occlusion": ("occlusion",),
+    "inpainter": ("inpainting",),
+    "age": ("age",),
+}
 
 
 class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -12,7 +19,7 @@ class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     file: str
     sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
-    kind: Literal["yunet", "scrfd", "embedding"]  # how the outputs are read
+    kind: Literal["yunet", "scrfd", "embedding", "occlusion", "inpainting", "age"]  # how the outputs are read
     channels: Literal["rgb", "bgr"] = "rgb"
     mean: float = 0.0
     std: Annotated[float, msgspec.Meta(gt=0)] = 1.0
@@ -21,11 +28,19 @@ class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     closer_look: bool = True  # whether a detector places a large face's landmarks better in a larger input
 
 
-class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     name: str
     detector: ModelSpec
     recogniser: ModelSpec
     calibration: str | None = None  # a file written by `stillyou calibrate --out`
+    # A pack that lacks one of these three takes the builtin pack's.
+    occlusion: ModelSpec | None = None
+    inpainter: ModelSpec | None = None
+    age: ModelSpec | None = None
+
+    @property
+    def specs(self) -> dict[str, ModelSpec]:
+        return {role: spec for role in KINDS if (spec := getattr(self, role))}
 
 
 OPENCV = Manifest(

@@ -10,11 +10,12 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest, ModelSpec
+from stillyou.engines.manifest import KINDS, MANIFEST, OPENCV, Manifest, ModelSpec
 from stillyou.errors import UsageError
 from stillyou.files import cache_folder, sha256, write_whole
 
 BUILTIN = "builtin"
+BUILTIN_FOLDER = Path(str(resources.files("stillyou.engines") / BUILTIN))
 GRAPH_VERSION = 1  # raise it when `graph.prepare` writes something else
 HUB_REPOSITORIES = {
     OPENCV.detector: "opencv/face_detection_yunet",
@@ -61,16 +62,24 @@ class Pack:
     location: str  # what `open_pack` takes to find it again
     detector: Model
     recogniser: Model
+    occlusion: Model
+    inpainter: Model
+    age: Model
     calibration: Path | None
 
     @property
     def models(self) -> dict[str, Model]:
-        return {"detector": self.detector, "recogniser": self.recogniser}
+        return {role: getattr(self, role) for role in KINDS}
 
     @property
     def weights(self) -> str:
         """The hash that templates and calibrations carry. The detector counts: its landmarks align the face."""
         return f"{self.detector.key}-{self.recogniser.key}"
+
+    @property
+    def restorer(self) -> str:
+        """The hash of what makes a restored face. A calibration's trust in such faces holds for it alone."""
+        return f"{self.occlusion.key}-{self.inpainter.key}"
 
 
 def default_pack(notice: Callable[[str], None]) -> Pack:
@@ -88,8 +97,7 @@ def default_pack(notice: Callable[[str], None]) -> Pack:
 def open_pack(location: str) -> Pack:
     """`builtin`, `opencv`, or the path of a folder."""
     if location == BUILTIN:
-        folder = Path(str(resources.files("stillyou.engines") / BUILTIN))
-        return _assemble(_read_manifest(folder), folder, location)
+        return _assemble(_read_manifest(BUILTIN_FOLDER), BUILTIN_FOLDER, location)
     if location == OPENCV.name:
         return _assemble(OPENCV, _download_opencv(), location)
     folder = Path(location).expanduser().resolve()
@@ -109,13 +117,15 @@ def open_pack(location: str) -> Pack:
 
 
 def _assemble(manifest: Manifest, folder: Path, location: str) -> Pack:
-    detector, recogniser = (Model(folder / spec.file, spec) for spec in (manifest.detector, manifest.recogniser))
+    models = {role: Model(folder / spec.file, spec) for role, spec in manifest.specs.items()}
+    if len(models) < len(KINDS):
+        own = _read_manifest(BUILTIN_FOLDER).specs
+        models = {role: Model(BUILTIN_FOLDER / spec.file, spec) for role, spec in own.items()} | models
     calibration = folder / manifest.calibration if manifest.calibration else None
-    if calibration is None and (detector.spec.sha256, recogniser.spec.sha256) == tuple(
-        spec.sha256 for spec in HUB_REPOSITORIES
-    ):
+    hashes = manifest.detector.sha256, manifest.recogniser.sha256
+    if calibration is None and hashes == tuple(spec.sha256 for spec in HUB_REPOSITORIES):
         calibration = Path(str(resources.files("stillyou.engines") / "opencv-calibration.npz"))
-    return Pack(manifest.name, location, detector, recogniser, calibration)
+    return Pack(manifest.name, location, calibration=calibration, **models)
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -123,9 +133,11 @@ def _read_manifest(folder: Path) -> Manifest:
         manifest = msgspec.json.decode((folder / MANIFEST).read_text("utf-8-sig"), type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{folder / MANIFEST}: {error}. See docs/packs.md for the format.") from None
-    if manifest.detector.kind == "embedding" or manifest.recogniser.kind != "embedding":
-        raise UsageError(f'{folder / MANIFEST}: "kind" is yunet or scrfd for the detector, embedding for the other.')
-    for spec in (manifest.detector, manifest.recogniser):
+    for role, spec in manifest.specs.items():
+        if spec.kind not in KINDS[role]:
+            raise UsageError(f'{folder / MANIFEST}: "kind" is {" or ".join(KINDS[role])} for "{role}".')
+        if role not in ("detector", "recogniser") and spec.size != (112, 112):
+            raise UsageError(f'{folder / MANIFEST}: "size" is [112, 112] for "{role}".')
         if not _intact(folder, spec):
             raise UsageError(f"{folder / spec.file}: missing, or not the file that {MANIFEST} lists. Copy it again.")
     return manifest

@@ -1,7 +1,5 @@
 """An estimated age: reading it from the network's answer, and steadying it over a track."""
 
-from collections.abc import Sequence
-
 import msgspec
 import numpy as np
 
@@ -26,19 +24,29 @@ def read_age(regression: float, shares: Floats) -> Age:
     return _rounded(years, min(low, years), max(high, years))
 
 
-def steadied(views: Sequence[tuple[float, Age]]) -> Age | None:
-    """From a track's estimates, each with the worth of its view: the weighted median of the best ones.
+class Steadier:
+    """A track's age: the weighted median of its best views' estimates.
 
-    The range does not narrow, because the views of one face share most of their error.
+    The range does not narrow with more views, because those of one face share most of their error.
     """
-    best = sorted(sorted(views, key=lambda view: -view[0])[:BEST_VIEWS], key=lambda view: view[1].years)
-    if not best:
-        return None
-    weights = np.array([worth for worth, _ in best]) ** 2
-    ages = np.array([msgspec.structs.astuple(age) for _, age in best])
-    years = float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ages[:, 0]))
-    below, above = np.average(ages[:, 1:] - ages[:, :1], 0, weights).tolist()
-    return _rounded(years, max(years + below, 0), years + above)
+
+    def __init__(self) -> None:
+        self.views: list[tuple[float, Age]] = []
+
+    def add(self, quality: float, age: Age | None) -> None:
+        if age:
+            self.views = sorted([*self.views, (quality, age)], key=lambda view: -view[0])[:BEST_VIEWS]
+
+    @property
+    def age(self) -> Age | None:
+        if not self.views:
+            return None
+        views = sorted(self.views, key=lambda view: view[1].years)
+        weights = np.array([quality for quality, _ in views]) ** 2
+        ages = np.array([msgspec.structs.astuple(age) for _, age in views])
+        years = float(np.interp(weights.sum() / 2, weights.cumsum() - weights / 2, ages[:, 0]))
+        below, above = np.average(ages[:, 1:] - ages[:, :1], 0, weights).tolist()
+        return _rounded(years, max(years + below, 0), years + above)
 
 
 def _rounded(*years: float) -> Age:

@@ -11,6 +11,7 @@ from stillyou.engines.backends import Backend, open_runner
 from stillyou.engines.packs import Pack
 from stillyou.faces.align import CHIP_PX, align
 from stillyou.faces.detect import Detector, Face
+from stillyou.faces.examine import Examined, Examiner
 from stillyou.faces.picture import Picture, resize
 
 MIN_FACE_PX = 32
@@ -42,10 +43,11 @@ class FaceModels:
     _detector_type = Detector
 
     def __init__(self, pack: Pack, backend: Backend = Backend.AUTO, threads: tuple[int, int] = (0, 0)) -> None:
-        """`threads` are the detector's and the recogniser's."""
+        """`threads` are the detector's, and those of each network that takes chips."""
         self.pack = pack
         self.detector = self._detector_type(open_runner(pack.detector, backend, threads[0]), pack.detector.spec)
         self.recogniser = open_runner(pack.recogniser, backend, threads[1])
+        self.examiner = Examiner(pack, backend, threads[1])
 
     def find(self, picture: Picture, min_face_px: int = MIN_FACE_PX) -> FoundFaces:
         return find_faces(self.detector, picture, min_face_px)
@@ -56,6 +58,7 @@ class FaceModels:
 
     def warm_up(self) -> None:
         """Do now what would otherwise hold up the cameras when the first face appears."""
+        self.examiner.warm_up(np.zeros((CHIP_PX, CHIP_PX, 3), np.uint8))
 
     def resident(self, picture: Picture) -> Picture:
         """The picture where these models read it fastest."""
@@ -76,6 +79,11 @@ class FaceModels:
             chips = [resize(chip, (width, height)) for chip in chips]
         return unit(self.recogniser(chips)[0].reshape(len(chips), -1))
 
+    def embed_restored(self, faces: Sequence[Examined]) -> list[Floats | None]:
+        chips = [face.restored for face in faces if face.restored is not None]
+        embeddings = iter(self.embed(chips) if chips else ())
+        return [None if face.restored is None else next(embeddings) for face in faces]
+
     def describe(self) -> str:
         precisions = dict.fromkeys(runner.precision for runner in (self.detector.runner, self.recogniser))
         return f"{self.pack.name} pack on {self.recogniser.backend} ({', '.join(precisions)})"
@@ -86,6 +94,7 @@ class FaceModels:
     def __exit__(self, *_: object) -> None:
         self.detector.runner.close()
         self.recogniser.close()
+        self.examiner.close()
 
 
 def load_models(pack: Pack, backend: Backend, threads: tuple[int, int] = (0, 0)) -> FaceModels:

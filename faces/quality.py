@@ -31,11 +31,11 @@ def frontality(landmarks: Floats) -> float:
     return float(np.clip(1 - offset**2, 0, 1))
 
 
-def quality(face: Face, chip: Pixels) -> float:
+def quality(face: Face, chip: Pixels, covered: float = 0.0) -> float:
     """Above 0, and up to 1 for a large, sharp, frontal, uncovered face. It ranks and weighs the views of a track."""
     size = min(face.width / 80, 1) ** 0.5
     focus = min(sharpness(chip) / 0.5, 1)
-    return max(size * focus * frontality(face.landmarks) * face.score**3, 1e-3)
+    return max(size * focus * frontality(face.landmarks) * face.score**3 * (1 - covered / 2), 1e-3)
 
 
 def thumbnail(chip: Pixels) -> Floats:

@@ -17,8 +17,6 @@ def holed(chip: Pixels, hole: Array) -> Pixels:
 
 
 def restored(inpainter: Runner[Any], chips: Sequence[Pixels], holes: Sequence[Array]) -> list[Pixels]:
-    if not chips:
-        return []
     planes = inpainter(list(map(holed, chips, holes)))[0].reshape(len(chips), 3, *holes[0].shape)  # from -1 to 1
     fillings = (planes * 127.5 + 128).clip(0, 255).astype(np.uint8).transpose(0, 2, 3, 1)
     return [np.where(hole[..., None], new, old) for hole, new, old in zip(holes, fillings, chips, strict=True)]

@@ -29,6 +29,8 @@ def pack_up(gallery: Gallery, case: Case) -> bytes:
         files |= {f"sightings/{sighting.id}/face-{n}.jpg": face for n, face in enumerate(evidence.faces, 1)}
         if evidence.scene:
             files[f"sightings/{sighting.id}/scene.jpg"] = evidence.scene
+        if evidence.restored:
+            files[f"sightings/{sighting.id}/restored-generated.jpg"] = evidence.restored
     files["SHA256SUMS"] = "".join(
         f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in files.items()
     ).encode()

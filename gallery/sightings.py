@@ -4,9 +4,14 @@ import json
 
 import msgspec
 
+from stillyou.faces.age import Age
 from stillyou.gallery.database import Gallery
+from stillyou.text import age_range
 
-_COLUMNS = ("source", "camera", "place", "seen_at", "start_s", "end_s", "score", "chance", "box", "age", "occluded")
+_COLUMNS = (
+    *("source", "camera", "place", "seen_at", "start_s", "end_s", "score", "chance", "box"),
+    *("age", "age_low", "age_high", "occluded"),
+)
 # A second search of a file may know less than the first: it may lack --recorded, or be stopped early.
 _KEPT = {"seen_at": "coalesce(?, seen_at)", "end_s": "max(?, end_s)"}
 _UPDATES = ", ".join(f"{column} = {_KEPT.get(column, '?')}" for column in _COLUMNS)
@@ -27,8 +32,20 @@ class Sighting(msgspec.Struct, kw_only=True):
     chance: float  # that one stranger matches this photo as strongly
     box: tuple[int, int, int, int]
     photo: int
-    age: float | None = None
-    occluded: float | None = None
+    age: float | None = None  # estimated; None if every view was too covered
+    age_low: float | None = None
+    age_high: float | None = None
+    occluded: float | None = None  # in the best view
+
+    @property
+    def age_text(self) -> str | None:
+        if self.age is None or self.age_low is None or self.age_high is None:
+            return None
+        return age_range(self.age, self.age_low, self.age_high)
+
+    def set_age(self, age: Age | None) -> None:
+        if age:
+            self.age, self.age_low, self.age_high = age.years, age.low, age.high
 
 
 class Evidence(msgspec.Struct):
@@ -36,6 +53,7 @@ class Evidence(msgspec.Struct):
 
     faces: list[bytes]
     scene: bytes | None = None
+    restored: bytes | None = None  # the best view's face, if it was covered; marked as generated
 
 
 def save(gallery: Gallery, sighting: Sighting, evidence: Evidence | None, footage: str | None) -> bool:
@@ -59,7 +77,9 @@ def save(gallery: Gallery, sighting: Sighting, evidence: Evidence | None, footag
             return False
         if evidence:
             gallery.execute("DELETE FROM evidence WHERE sighting_id = ?", sighting.id)
-            for kind, content in [("scene", evidence.scene), *(("face", face) for face in evidence.faces)]:
+            pictures = [("scene", evidence.scene), ("restored", evidence.restored)]
+            pictures += [("face", face) for face in evidence.faces]
+            for kind, content in (picture for picture in pictures if picture[1]):
                 gallery.execute(
                     "INSERT INTO evidence (sighting_id, kind, content) VALUES (?, ?, ?)", sighting.id, kind, content
                 )
@@ -91,4 +111,5 @@ def evidence_of(gallery: Gallery, sighting: Sighting) -> Evidence:
     return Evidence(
         faces=[content for kind, content in pictures if kind == "face"],
         scene=next((content for kind, content in pictures if kind == "scene"), None),
+        restored=next((content for kind, content in pictures if kind == "restored"), None),
     )

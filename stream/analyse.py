@@ -1,4 +1,4 @@
-"""The analyse stage: detects, tracks, picks views and embeds them, in batches across sources."""
+"""The analyse stage: detects, tracks, picks views, and restores, ages and embeds them, in batches across sources."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from stillyou.faces.detect import Face, Window, merged, working_scale
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture, Rect
 from stillyou.faces.quality import quality, thumbnail
-from stillyou.stream.messages import Analysed, Frame, Source, View
+from stillyou.stream.messages import Analysed, Frame, Restored, Source, View
 from stillyou.stream.tracker import Tracker
 from stillyou.stream.views import ViewPicker
 
@@ -114,10 +114,16 @@ class Analyser:
             return
         faces = self._models.detector.refine([(view.picture, view.face) for view in wanted])
         chips, embeddings = self._models.recognise([(v.picture, face) for v, face in zip(wanted, faces, strict=True)])
-        for view, face, chip, embedding in zip(wanted, faces, chips, embeddings, strict=True):
-            frame = view.result.frame
+        examined = self._models.examiner.examine(chips)
+        ages, restored = self._models.examiner.ages(examined), self._models.embed_restored(examined)
+        for view, face, embedding, seen, age, other in zip(
+            wanted, faces, embeddings, examined, ages, restored, strict=True
+        ):
+            frame, covered = view.result.frame, round(seen.cover.share, 3)
             self._scenes[frame.source].pickers[view.track].took(frame.time_s, view.quality, view.look, embedding)
-            view.result.views.append(View(view.track, _box(face.box), quality(face, chip), embedding.tobytes()))
+            filled = None if other is None else Restored(seen.whole.tobytes(), other.tobytes())
+            worth = quality(face, seen.chip, covered)
+            view.result.views.append(View(view.track, _box(face.box), worth, embedding.tobytes(), covered, age, filled))
 
 
 def joined(rects: list[Rect]) -> list[Rect]:

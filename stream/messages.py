@@ -11,6 +11,7 @@ import msgspec
 
 from stillyou.arrays import Box
 from stillyou.engines.backends import Backend
+from stillyou.faces.age import Age
 from stillyou.faces.picture import Rect
 from stillyou.gallery.matching import FALSE_ALERT_RATE
 from stillyou.gallery.sightings import Evidence, Sighting
@@ -84,6 +85,11 @@ class Packets(Message):
     slot: int | None = None  # holds no pixels: it only counts against the source's share of the ring
 
 
+class Restored(msgspec.Struct, array_like=True):
+    chip: bytes  # RGB
+    embedding: bytes
+
+
 class View(Message):
     """One look at a tracked face that was worth embedding."""
 
@@ -91,6 +97,9 @@ class View(Message):
     box: Box
     quality: float
     embedding: bytes  # float32
+    occluded: float
+    age: Age | None
+    restored: Restored | None  # of a covered face
 
 
 class Analysed(Message):

@@ -12,6 +12,7 @@ import numpy as np
 from stillyou.arrays import Floats
 from stillyou.engines.backends import Backend
 from stillyou.errors import StillyouError
+from stillyou.faces.age import Steadier
 from stillyou.faces.picture import Picture
 from stillyou.gallery import sightings
 from stillyou.gallery.calibration import Calibration
@@ -42,6 +43,7 @@ class _Passer:
     passing: Pass | None = None
     near_miss: NearMiss | None = None
     best_quality: float = 0.0
+    ages: Steadier = field(default_factory=Steadier)  # until a pass takes them over
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Recorder:
         for view in analysed.views:
             assert picture is not None
             others = [box for track, box in analysed.faces if track != view.track]
-            events += self._view(frame, view, Shot(picture, view.box, others, view.quality))
+            events += self._view(frame, view, Shot(picture, view, others))
         for track in map(scene.tracks.get, analysed.seen):
             if track and track.holds:
                 track.holds.present_s = frame.time_s
@@ -122,7 +124,8 @@ class Recorder:
             passer.passing = self._open_pass(scene, best, fused)
             if passer.passing is None:
                 blank = self._sighting(frame, passer, shot, best)
-                passer.passing = Pass(blank, fused, best.strength, frame.time_s, frame.time_s)
+                passer.passing = Pass(blank, fused, best.strength, frame.time_s, frame.time_s, passer.ages)
+                passer.ages = Steadier()
                 events += self._raise(frame.source, passer.passing, shot)
             track.found.add(best.case)
 
@@ -139,8 +142,10 @@ class Recorder:
             passer.passing.confirm(frame.time_s, own, fused)
             if not events and passer.passing.show(shot):
                 self._save(frame.source, passer.passing)
-        elif self._near_misses and not passer.passing:
-            self._keep_as_near_miss(frame, passer, shot)
+        elif not passer.passing:
+            passer.ages.add(view.quality, view.age)
+            if self._near_misses:
+                self._keep_as_near_miss(frame, passer, shot)
         return events
 
     def _passer_of(self, track: _Track, frame: Frame, embedding: Floats, quality: float) -> _Passer:
@@ -212,6 +217,7 @@ class Recorder:
             chance=match.chance,
             box=shot.whole_box(),
             photo=match.photo,
+            occluded=shot.view.occluded,
         )
 
     def _keep_as_near_miss(self, frame: Frame, passer: _Passer, shot: Shot) -> None:
@@ -220,6 +226,7 @@ class Recorder:
             blank = self._sighting(frame, passer, shot, Match("", 0, 0.0, 0.0, 1.0, alerts=False))
             passer.near_miss = NearMiss(blank, Evidence([shot.portrait()]))
         passer.near_miss.sighting.end_s = round(frame.time_s, 3)
+        passer.near_miss.sighting.set_age(passer.ages.age)
 
     def _leave(self, track: _Track, passers: list[_Passer]) -> None:
         if self._near_misses:

@@ -48,10 +48,10 @@ def build(
     portable = backend in (Backend.AUTO, Backend.TENSORRT) and _builds_without_a_gpu()
     if backend == Backend.TENSORRT and not portable:
         toolkit.require()
-    samples = _samples(chosen, pictures) if pictures else None
+    samples = _samples(chosen, pictures) if pictures else {}
     for role, model in chosen.models.items():
         model.quantised.unlink(missing_ok=True)
-        if samples:
+        if role in samples:
             _quantise(model, samples[role])
 
     if portable:

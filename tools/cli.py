@@ -21,6 +21,7 @@ from stillyou.tools import (
     export,
     inspect_faces,
     output,
+    restore,
     search,
     train,
     watch,
@@ -33,6 +34,7 @@ app.command()(search.search)
 app.command()(watch.watch)
 app.add_typer(cases.app, name="cases")
 app.command()(inspect_faces.inspect)
+app.command()(restore.restore)
 app.command()(train.train)
 app.command()(export.export)
 app.command()(calibrate.calibrate)

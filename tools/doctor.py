@@ -113,4 +113,4 @@ def _engines(pack: Pack, backend: Backend) -> str:
             found.append(f"{role} on {runner.backend} in {runner.precision}")
             if objection := disagreement(model, runner):
                 raise StillyouError(f"the {found[-1]} is wrong: {objection}. Use --backend onnxruntime.")
-    return f"{', '.join(found)}; both agree with the reference"
+    return f"{', '.join(found)}; all agree with the reference"

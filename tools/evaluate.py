@@ -1,6 +1,6 @@
 """`stillyou evaluate`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stillyou.engines.backends import Backend
+from stillyou.errors import UsageError
 from stillyou.faces.models import FaceModels
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.matching import FALSE_ALERT_RATE
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, DataFolder, FalseAlertRate, Home, Json, PackName
-from stillyou.tools.startup import any_calibration, any_pack, ready_models
+from stillyou.tools.startup import any_calibration, any_pack, ready_models, require_trainer
 
 if TYPE_CHECKING:
+    from stillyou.trainer.age.evaluation import Estimate
     from stillyou.trainer.evaluation import Figure
 
 
@@ -30,17 +32,25 @@ class Protocol(StrEnum):
     TRACKS = "tracks"
     GROUPS = "groups"
     DETECTION = "detection"
+    OCCLUSION = "occlusion"
+    INPAINTING = "inpainting"
+    AGE = "age"
+    COVERED = "covered"
 
 
 def evaluate(
     data: DataFolder,
     protocols: Annotated[list[Protocol] | None, typer.Argument(help="By default all.", show_default=False)] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Take only the first N strangers, or portraits to detect in.")
+        int | None, typer.Option(metavar="N", min=1, help="Take only N strangers, portraits, or faces of known age.")
     ] = None,
     teachers: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="For detection.", show_default="models/teachers, beside the data"),
+    ] = None,
+    runs: Annotated[
+        list[Path] | None,
+        typer.Option("--run", metavar="DIR", help="For age: also measure the model of this run. May be repeated."),
     ] = None,
     false_alert_rate: FalseAlertRate = None,
     home: Home = DEFAULT_HOME,
@@ -48,7 +58,9 @@ def evaluate(
     backend: BackendName = Backend.AUTO,
     json: Json = False,
 ) -> None:
-    """Measure detection, recognition and false alerts on the test sets."""
+    """Measure detection, recognition, false alerts, covers and age on the test sets."""
+    if runs and Protocol.AGE not in (protocols or Protocol):
+        raise UsageError("--run goes with the protocol age.")
     teachers = teachers or data.absolute().parent / "models" / "teachers"
     if not protocols:
         protocols = [protocol for protocol in Protocol if protocol != Protocol.DETECTION or teachers.is_dir()]
@@ -56,7 +68,7 @@ def evaluate(
         output.say(f"Evaluating the {models.describe()}.")
         calibration, rate = partial(any_calibration, home, models.pack), false_alert_rate or FALSE_ALERT_RATE
         for protocol in protocols:
-            figures = list(figures_of(protocol, models, data, calibration, rate, teachers, limit))
+            figures = list(figures_of(protocol, models, data, calibration, rate, teachers, limit, runs or ()))
             if json:
                 for figure in figures:
                     output.json_line(figure)
@@ -73,10 +85,14 @@ def figures_of(
     rate: float,
     teachers: Path,
     limit: int | None = None,
+    runs: Sequence[Path] = (),
 ) -> Iterator["Figure"]:
-    from stillyou.tools.benchmarks import false_alerts, groups
+    from stillyou.tools.benchmarks import covered, false_alerts, groups
     from stillyou.trainer import evaluation
+    from stillyou.trainer.age.evaluation import ages
     from stillyou.trainer.datasets import Dataset
+    from stillyou.trainer.inpainter.evaluation import inpainting
+    from stillyou.trainer.occlusion.evaluation import flagged
     from stillyou.trainer.teachers import labeller, yunet
 
     if protocol == Protocol.DETECTION:
@@ -84,9 +100,22 @@ def figures_of(
     if protocol in (Protocol.LFW, Protocol.CACD_VS, Protocol.MFR2, Protocol.FGNET):
         measure = evaluation.across_years if protocol == Protocol.FGNET else evaluation.verification
         return measure(evaluation.Embedder(models, output.tracked), Dataset(data, protocol))
+    if protocol in (Protocol.OCCLUSION, Protocol.INPAINTING):
+        return (flagged if protocol == Protocol.OCCLUSION else inpainting)(models, data, output.tracked, limit)
+    if protocol == Protocol.AGE:
+        return ages(models, data, output.tracked, limit, {str(run): _estimator_of(run) for run in runs})
     stage = false_alerts.Stage(models, calibration(), rate, output.tracked)
     if protocol == Protocol.FOUND:
         return false_alerts.found(stage, data)
+    if protocol == Protocol.COVERED:
+        return covered.with_and_without(stage, data, limit)
     if protocol == Protocol.GROUPS:
         return groups.rates(stage, data, limit)
     return false_alerts.strangers(stage, data, tracks=protocol == Protocol.TRACKS, limit=limit)
+
+
+def _estimator_of(run: Path) -> "Estimate":
+    require_trainer()
+    from stillyou.trainer.age.recipe import estimator_of
+
+    return estimator_of(run)

@@ -8,14 +8,18 @@ import typer
 from stillyou.engines.backends import Backend
 from stillyou.errors import InputError
 from stillyou.faces import boxes, photos
-from stillyou.faces.align import align
+from stillyou.faces.age import Age
+from stillyou.faces.detect import Face
+from stillyou.faces.examine import Examined
 from stillyou.faces.models import MIN_FACE_PX
-from stillyou.faces.picture import RgbPicture
+from stillyou.faces.picture import Picture, RgbPicture
 from stillyou.faces.quality import sharpness
-from stillyou.text import printable
+from stillyou.text import age_range, printable
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName
 from stillyou.tools.startup import any_pack, ready_models
+
+COLUMNS = "source", "box", "confidence", "sharpness"
 
 
 def inspect(
@@ -26,7 +30,7 @@ def inspect(
     backend: BackendName = Backend.AUTO,
     json: Json = False,
 ) -> None:
-    """List the faces in pictures. Nothing is stored."""
+    """List the faces in pictures, with their age and how covered they are. Nothing is stored."""
     failed, rows = False, []
     with ready_models(any_pack(home, pack), backend) as models:
         for image in images:
@@ -39,17 +43,27 @@ def inspect(
             faces = models.find(picture, min_face_px or MIN_FACE_PX).sure
             if not faces:
                 output.say(f"{image}: no face.")
-            for face in faces:
-                row = {
-                    "source": printable(image),
-                    "box": boxes.clipped(boxes.grown(face.box.round(), 0), picture.size),
-                    "confidence": round(face.score, 3),
-                    "sharpness": round(sharpness(align(picture, face.landmarks)), 3),
-                }
-                rows.append(row)
+            examined = models.examiner.examine(models.chips([(picture, face) for face in faces]))
+            for face, seen, age in zip(faces, examined, models.examiner.ages(examined), strict=True):
+                row = describe(image, picture, face, seen, age)
                 if json:
-                    unknown = dict.fromkeys(("age", "age_low", "age_high", "occluded"))
-                    output.json_line(row | {"landmarks": face.landmarks.astype(float).round(1).tolist()} | unknown)
+                    output.json_line(row)
+                years = age_range(age.years, age.low, age.high) if age else "too covered"
+                rows.append([*(row[column] for column in COLUMNS), years, f"{seen.cover.share:.0%}"])
     if rows and not json:
-        output.table(list(rows[0]), (list(row.values()) for row in rows))
+        output.table((*COLUMNS, "age", "covered"), rows)
     raise typer.Exit(int(failed))
+
+
+def describe(image: str, picture: Picture, face: Face, seen: Examined, age: Age | None) -> dict[str, object]:
+    return {
+        "source": printable(image),
+        "box": boxes.clipped(boxes.grown(face.box.round(), 0), picture.size),
+        "confidence": round(face.score, 3),
+        "sharpness": round(sharpness(seen.chip), 3),
+        "landmarks": face.landmarks.astype(float).round(1).tolist(),
+        "age": age and age.years,
+        "age_low": age and age.low,
+        "age_high": age and age.high,
+        "occluded": round(seen.cover.share, 3),
+    }

@@ -62,10 +62,12 @@ def sightings_table(title: str, sightings: Iterable[Sighting]) -> None:
             s.seen_at and plain_time(s.seen_at),
             f"{s.score:.2f}",
             one_in(s.chance),
+            s.age_text,
+            None if s.occluded is None else f"{s.occluded:.0%}",
         )
         for s in sightings
     )
-    table(("id", "case", "source", "time", "seen at", "score", "strangers as alike"), rows, title)
+    table(("id", "case", "source", "time", "seen at", "score", "strangers as alike", "age", "covered"), rows, title)
 
 
 def progress() -> Progress:

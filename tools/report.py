@@ -8,6 +8,7 @@ from functools import cache
 import jinja2
 
 from stillyou.faces import photos
+from stillyou.faces.occlusion import COVERED
 from stillyou.faces.picture import RgbPicture
 from stillyou.gallery import cases, sightings
 from stillyou.gallery.database import Gallery
@@ -65,6 +66,7 @@ def render(gallery: Gallery, findings: Findings) -> str:
     return environment.get_template("report.html").render(
         findings=findings,
         timeline=timeline,
+        covered_above=COVERED,
         cases={case.ref: case for case in cases.everyone(gallery)},
         enrolment_photo=enrolment_photo,
         evidence_of=lambda sighting: sightings.evidence_of(gallery, sighting),

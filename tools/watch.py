@@ -11,6 +11,7 @@ import typer
 from stillyou.engines.backends import Backend
 from stillyou.errors import UsageError
 from stillyou.gallery import dates
+from stillyou.faces.occlusion import COVERED
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.sightings import Sighting
 from stillyou.stream.messages import Alert, CameraUp, Counts, Note, Progress, Ready, Restarted, Stopped
@@ -108,6 +109,8 @@ def _alert(sighting: Sighting, json: bool) -> None:
     where = ", ".join(filter(None, (sighting.camera or sighting.source, sighting.place)))
     output.result(
         f"{plain_time(sighting.seen_at or '')}  sighting {sighting.id}: case {sighting.case} at {where}, "
-        f"score {sighting.score:.2f} ({one_in(sighting.chance)} strangers as alike)",
+        f"score {sighting.score:.2f} ({one_in(sighting.chance)} strangers as alike)"
+        + (f", age {sighting.age_text}" if sighting.age_text else "")
+        + (f", {sighting.occluded:.0%} covered" if (sighting.occluded or 0) > COVERED else ""),
         "bold",
     )

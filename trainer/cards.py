@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jinja2
 
 from stillyou.trainer.evaluation import Figure
-from stillyou.trainer.run import Checkpoint, Run
+from stillyou.trainer.run import Checkpoint, Run, validation
 
 CREDITS = {
     "utkface": "UTKFace, by Zhang, Song and Qi; non-commercial research",
@@ -36,7 +36,7 @@ def card(run: Run, state: Checkpoint, figures: Sequence[Figure]) -> str:
         licence=licence(state),
         pictures=state.past.pictures,
         hours=state.past.seconds / 3600,
-        validation={name: value for name, value in last.items() if not name.startswith(("loss", "step", "hours"))},
+        validation=validation(last),
         finished=bool(state.finish),
         figures=figures,
     )

@@ -49,7 +49,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     batch_size: Annotated[int, msgspec.Meta(ge=4)]  # of each process
     learning_rate: Annotated[float, msgspec.Meta(gt=0, le=1)]
     optimiser: Literal["muon", "adamw"] = "muon"
-    plateau_steps: Count | None = None  # validate this often, and halve the rate on a plateau instead of letting it fall
+    plateau_steps: Count | None = (
+        None  # validate this often, and halve the rate on a plateau instead of letting it fall
+    )
     weight_decay: Share = 0.05
     damaged: Share = 0.5  # the share of pictures that the student sees as a poor camera would
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from stillyou.arrays import Array, Floats, Pixels
+from stillyou.faces.detect import Face
 from stillyou.faces.picture import resize
 from stillyou.trainer import fabrics
 
@@ -74,7 +75,9 @@ class Canvas:
 def rectangle(canvas: Canvas, part: str, jitter: float = 0) -> None:
     half, top, bottom = RECTANGLES[part]
     left, right, top, bottom = np.array([-half, half, top, bottom]) + canvas.random.normal(0, jitter, 4)
-    outline = np.array([(left, min(top, bottom - 0.3)), (right, min(top, bottom - 0.3)), (right, bottom), (left, bottom)])
+    outline = np.array(
+        [(left, min(top, bottom - 0.3)), (right, min(top, bottom - 0.3)), (right, bottom), (left, bottom)]
+    )
     white = not jitter or canvas.random.random() < 0.7
     canvas.paint(canvas.shape(outline).round(), (255, 255, 255) if white else fabrics.colour(canvas.random))
 
@@ -83,7 +86,9 @@ def mask(canvas: Canvas) -> None:
     random = canvas.random
     top = random.uniform(0.1, 0.42) if random.random() < 0.9 else random.uniform(0.6, 0.8)  # or slipped off the nose
     ear, chin = top + random.uniform(0, 0.3), random.uniform(1.5, 1.95)
-    side = np.array([(0.18, top + 0.02), (0.5, (top + ear) / 2 + 0.04), (1.05, ear), (1.05, ear), (0.95, 1.2), (0.45, chin)])
+    side = np.array(
+        [(0.18, top + 0.02), (0.5, (top + ear) / 2 + 0.04), (1.05, ear), (1.05, ear), (0.95, 1.2), (0.45, chin)]
+    )
     outline = np.r_[side, side[::-1] * (-1, 1)] * (random.uniform(0.85, 1.15), 1) + random.normal(0, 0.035, (12, 2))
     outline[:, 0] += canvas.nose * (1 - 1.6 * abs(outline[:, 0]))
     if random.random() < 0.25:
@@ -180,6 +185,13 @@ _KINDS: dict[Callable[[Canvas], None], float] = {
 def cover(canvas: Canvas) -> None:
     """With one thing or another."""
     list(_KINDS)[canvas.random.choice(len(_KINDS), p=list(_KINDS.values()))](canvas)
+
+
+def put_on(pixels: Pixels, face: Face, kind: Callable[[Canvas], None], seed: int = 0) -> Canvas:
+    """One cover on a face of a whole photo, the same for the same seed."""
+    canvas = Canvas(pixels, face.landmarks, np.random.default_rng(seed))
+    kind(canvas)
+    return canvas
 
 
 def _lenses(random: Random) -> list[Floats]:

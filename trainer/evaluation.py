@@ -29,6 +29,12 @@ class Figure:
     of: int  # how many pairs, probes or people it was measured on
 
 
+def spread_over(rows: list[dict[str, str]], limit: int | None) -> list[dict[str, str]]:
+    """Up to `limit` rows from all parts of a table, which may be sorted by age or person."""
+    count = min(limit or len(rows), len(rows))
+    return [rows[number * len(rows) // count] for number in range(count)]
+
+
 @dataclass
 class Embedder:
     """Embeds the central face of each picture, once. A picture without a face is like no other."""

@@ -11,7 +11,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import nn
 
-from stillyou.engines.agreement import drawn_faces
+from stillyou.engines.agreement import trial_pictures
 from stillyou.engines.manifest import ModelSpec
 from stillyou.engines.onnxruntime_runner import OnnxRuntimeRunner
 from stillyou.engines.packs import Model
@@ -73,7 +73,7 @@ def _compact(model: onnx.ModelProto) -> onnx.ModelProto:
 @torch.no_grad()
 def _error(model: Model, network: nn.Module) -> float:
     """At a batch size and a picture size other than those traced."""
-    pictures = np.array(drawn_faces(model.spec.size or (192, 96)))
+    pictures = np.array(trial_pictures(model.spec, (192, 96)))
     answers = infer(network, pictures)
     expected = [answer.numpy() for answer in (answers if isinstance(answers, list) else [answers])]
     with OnnxRuntimeRunner(model.prepared()) as runner:

@@ -67,7 +67,9 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         if not nn.utils.clip_grad_norm_(network.parameters(), 10).isfinite():
             raise StillyouError(f'{run.folder}: training diverged at step {state.step:,}. Lower "learning_rate".')
-        share = place.agreed(_plateau(recipe, state)) if config.plateau_steps else rate_share(state.step, state.progress)
+        share = (
+            place.agreed(_plateau(recipe, state)) if config.plateau_steps else rate_share(state.step, state.progress)
+        )
         for stepper in steppers:
             stepper.param_groups[0]["lr"] = config.learning_rate * share
             stepper.step()

@@ -18,7 +18,9 @@ class UNet(nn.Module):
     def __init__(self, inputs: int, shape: Network, unit: Unit) -> None:
         super().__init__()
         widths = shape.widths
-        self.entries = nn.ModuleList([unit(inputs, widths[0], 4, 4, 0), *(unit(a, b, 3, 2) for a, b in pairwise(widths))])
+        self.entries = nn.ModuleList(
+            [unit(inputs, widths[0], 4, 4, 0), *(unit(a, b, 3, 2) for a, b in pairwise(widths))]
+        )
         self.blocks = nn.ModuleList(
             nn.ModuleList(unit(width, width, 3, 1, 2 ** (n % 3), 2 ** (n % 3)) for n in range(depth))
             for width, depth in zip(widths, shape.depths, strict=True)

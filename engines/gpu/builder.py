@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from stillyou.engines.gpu.toolkit import is_rtx
-from stillyou.engines.manifest import ModelSpec
+from stillyou.engines.manifest import KINDS, ModelSpec
 from stillyou.engines.runner import MAX_BATCH, MAX_SIDE
 from stillyou.errors import StillyouError
 from stillyou.files import write_whole
 
-MAX_FACES = 32  # a recogniser's batch
+MAX_FACES = 32  # the batch of a network that takes chips
 Shape = tuple[int, int, int, int]
 
 
@@ -40,7 +40,7 @@ def logger(trt: Any) -> Any:
 
 def profile(spec: ModelSpec, *, batches: bool) -> tuple[Shape, Shape, Shape]:
     """The smallest input, the one to tune for, and the largest."""
-    most = 1 if not batches else MAX_FACES if spec.kind == "embedding" else MAX_BATCH
+    most = 1 if not batches else MAX_BATCH if spec.kind in KINDS["detector"] else MAX_FACES
     sizes = [spec.size] * 3 if spec.size else [(32, 32), (544, 960), (MAX_SIDE, MAX_SIDE)]
     return (1, *sizes[0], 3), (max(most // 4, 1), *sizes[1], 3), (most, *sizes[2], 3)
 

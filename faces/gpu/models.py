@@ -74,6 +74,7 @@ class GpuModels(FaceModels):
     _detector_type = GpuDetector
 
     def warm_up(self) -> None:
+        super().warm_up()
         luma, chroma = np.zeros((128, 128), np.uint8), np.zeros((64, 64), np.uint8)
         blank = DevicePicture.upload(YuvPicture(luma, chroma, chroma))
         face = blank, Face(np.array([20.0, 20, 100, 100]), TEMPLATE, 1.0)

@@ -33,7 +33,9 @@ class RecogniserBody(Backbone):
         try:
             state, _ = unfolding.read(path, Student(self._shape))
         except UsageError:
-            raise UsageError('"pretrained" needs the [network] of the builtin recogniser. Leave that table out.') from None
+            raise UsageError(
+                '"pretrained" needs the [network] of the builtin recogniser. Leave that table out.'
+            ) from None
         self.load_state_dict({name: tensor for name, tensor in state.items() if name.startswith("stages.")})
         unfolding.settle(self, lambda: self(faces))
 

@@ -1,5 +1,6 @@
 """The age model learns years and their distribution at once: equations 10 to 13."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from stillyou.arrays import Floats, Pixels
 from stillyou.engines.backends import open_runner
 from stillyou.engines.packs import open_pack
 from stillyou.errors import UsageError
-from stillyou.faces.age import RANGE, YEARS, read_age
+from stillyou.faces.age import RANGE, YEARS, Age, read_age
 from stillyou.faces.align import CHIP_PX
 from stillyou.faces.restore import restored
 from stillyou.trainer import labelling
@@ -36,7 +37,7 @@ class AgeRecipe(Recipe):
 
     def __init__(self, config: Config, cache: Cache) -> None:
         self._settings = settings = config.age
-        self.helpers = _teacher(Path(settings.teacher)) if settings.teacher else nn.Module()
+        self.helpers = _trained(Path(settings.teacher)) if settings.teacher else nn.Module()
         self._inpainter = open_runner(open_pack(settings.inpainter).inpainter) if settings.inpainter else None
         crops = cache.splits(config.faces, labelling.crop)
         self.draw, self._held_out, self._crops = Samples(crops.train, config), Samples(crops.val, config), crops.val
@@ -118,10 +119,21 @@ def _read(years: Floats, shares: Floats) -> Floats:
     return np.array([(age.years, age.low, age.high) for age in map(read_age, years.tolist(), shares)])
 
 
-def _teacher(folder: Path) -> nn.Module:
+def estimator_of(folder: Path) -> Callable[[Sequence[Pixels]], list[Age]]:
+    """A run's network, which need not be small enough to export."""
+    network = _trained(folder).to("cuda" if torch.cuda.is_available() else "cpu")
+
+    def estimate(chips: Sequence[Pixels]) -> list[Age]:
+        years, shares = answers(network, np.array(chips))
+        return list(map(read_age, years.tolist(), shares))
+
+    return estimate
+
+
+def _trained(folder: Path) -> nn.Module:
     from stillyou.trainer.run import Run  # which imports every recipe
 
     run = Run.open(folder)
     if run.config.model != "age":
-        raise UsageError(f'{folder}: "teacher" needs the run of an age model.')
+        raise UsageError(f"{folder}: not the run of an age model.")
     return run.finished(run.trained()).requires_grad_(False)

@@ -1,0 +1,81 @@
+"""Checks faces for covers, restores what is covered, and estimates their age."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from stillyou.arrays import Array, Pixels
+from stillyou.engines.backends import Backend, open_runner
+from stillyou.engines.packs import Pack
+from stillyou.engines.runner import Runner
+from stillyou.faces.age import Age, read_age
+from stillyou.faces.align import CHIP_PX
+from stillyou.faces.occlusion import Cover
+from stillyou.faces.restore import restored
+
+
+@dataclass(frozen=True)
+class Examined:
+    chip: Pixels
+    cover: Cover
+    restored: Pixels | None  # only of a face that counts as covered
+
+    @property
+    def whole(self) -> Pixels:
+        return self.chip if self.restored is None else self.restored
+
+
+class Examiner:
+    """Each network is loaded when it is first needed: enrolment needs none."""
+
+    def __init__(self, pack: Pack, backend: Backend, threads: int) -> None:
+        self._pack, self._backend, self._threads = pack, backend, threads
+        self._opened: list[Runner[Any]] = []
+
+    def examine(self, chips: Sequence[Pixels]) -> list[Examined]:
+        if not chips:
+            return []
+        covers = [Cover(odds > 0) for odds in self._occlusion(chips)[0].reshape(-1, CHIP_PX, CHIP_PX)]
+        covered = [index for index, cover in enumerate(covers) if cover.counts]
+        filled = self.restore([chips[index] for index in covered], [covers[index].hole() for index in covered])
+        of_chip = dict(zip(covered, filled, strict=True))
+        return [Examined(chips[index], cover, of_chip.get(index)) for index, cover in enumerate(covers)]
+
+    def restore(self, chips: Sequence[Pixels], holes: Sequence[Array]) -> list[Pixels]:
+        return restored(self._inpainter, chips, holes) if chips else []
+
+    def ages(self, faces: Sequence[Examined]) -> list[Age | None]:
+        """None for a face that is too covered to judge."""
+        estimates = iter(self.estimate([face.whole for face in faces if not face.cover.hides_age]))
+        return [None if face.cover.hides_age else next(estimates) for face in faces]
+
+    def estimate(self, chips: Sequence[Pixels]) -> list[Age]:
+        if not chips:
+            return []
+        years, shares = self._age(chips)
+        return list(map(read_age, years.ravel().tolist(), shares[:, 0]))
+
+    def warm_up(self, chip: Pixels) -> None:
+        for runner in (self._occlusion, self._inpainter, self._age):
+            runner([chip])
+
+    def close(self) -> None:
+        for runner in self._opened:
+            runner.close()
+
+    @cached_property
+    def _occlusion(self) -> Runner[Any]:
+        return self._open("occlusion")
+
+    @cached_property
+    def _inpainter(self) -> Runner[Any]:
+        return self._open("inpainter")
+
+    @cached_property
+    def _age(self) -> Runner[Any]:
+        return self._open("age")
+
+    def _open(self, role: str) -> Runner[Any]:
+        self._opened.append(open_runner(self._pack.models[role], self._backend, self._threads))
+        return self._opened[-1]

@@ -1,0 +1,65 @@
+"""`stillyou restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from stillyou.arrays import Pixels
+from stillyou.engines.backends import Backend
+from stillyou.errors import InputError, UsageError
+from stillyou.faces import marks, photos
+from stillyou.faces.examine import Examined
+from stillyou.faces.models import MIN_FACE_PX
+from stillyou.faces.picture import RgbPicture
+from stillyou.files import write_whole
+from stillyou.tools import output
+from stillyou.tools.inspect_faces import describe
+from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName
+from stillyou.tools.startup import any_pack, ready_models
+
+MAX_FACES = 100
+TINT = np.array([255, 40, 90])
+
+
+def restore(
+    image: Annotated[str, typer.Argument(metavar="IMAGE")],
+    out: Annotated[Path, typer.Option(metavar="FILE.png", dir_okay=False, help="The sheet: PNG or JPEG.")],
+    min_face_px: MinFacePx = None,
+    home: Home = DEFAULT_HOME,
+    pack: PackName = None,
+    backend: BackendName = Backend.AUTO,
+    json: Json = False,
+) -> None:
+    """Show each covered face of a picture as it is, with its cover marked, and restored."""
+    if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise UsageError(f"{out}: the sheet's name ends in .png or .jpg.")
+    picture = RgbPicture(photos.read_photo(Path(image), image))
+    if out.exists() and out.samefile(image):
+        raise UsageError(f"{out}: this is the picture itself. Give another --out.")
+    with ready_models(any_pack(home, pack), backend) as models:
+        faces = models.find(picture, min_face_px or MIN_FACE_PX).sure
+        if not faces:
+            raise InputError(f"{image}: no face found. For a small one, lower --min-face-px.")
+        if len(faces) > MAX_FACES:
+            raise InputError(f"{image}: {len(faces)} faces are over the limit of {MAX_FACES}. Crop the picture.")
+        examined = models.examiner.examine(models.chips([(picture, face) for face in faces]))
+        ages = models.examiner.ages(examined)
+    covered = [index for index, face in enumerate(examined) if face.restored is not None]
+    shown = covered or range(len(faces))
+    sheet = np.vstack([_row(examined[index]) for index in shown])
+    write_whole(out, photos.encode(sheet, lossless=out.suffix.lower() == ".png"))
+    for index in shown if json else ():
+        output.json_line(describe(image, picture, faces[index], examined[index], ages[index]))
+    news = "What is restored is a guess" if covered else "No face is covered, so nothing was restored"
+    (output.say if json else output.result)(f"{news}. The sheet: {out}")
+
+
+def _row(face: Examined) -> Pixels:
+    seen = marks.captioned(face.chip, "as seen")
+    if face.restored is None:
+        return np.hstack([seen, marks.captioned(face.chip, "not covered"), marks.captioned(face.chip, "unchanged")])
+    tinted = np.where(face.cover.hole()[..., None], (face.chip + TINT) // 2, face.chip).astype(np.uint8)
+    found = marks.captioned(tinted, f"{face.cover.share:.0%} covered")
+    return np.hstack([seen, found, marks.as_generated(face.restored)])

@@ -1,0 +1,50 @@
+"""How close restored faces come to the bare ones. As in the paper, the rectangle is given."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from skimage.metrics import structural_similarity
+
+from stillyou.arrays import Pixels
+from stillyou.faces.align import align
+from stillyou.faces.models import FaceModels
+from stillyou.faces.picture import RgbPicture
+from stillyou.trainer import covers
+from stillyou.trainer.datasets import Dataset
+from stillyou.trainer.evaluation import Figure, Tracked, spread_over
+
+TELEA_RADIUS_PX = 3
+
+
+def inpainting(models: FaceModels, data: Path, tracked: Tracked, limit: int | None) -> Iterator[Figure]:
+    for dataset in (Dataset(data, "utkface"), Dataset(data, "fgnet")):
+        measured: dict[tuple[str, str], list[float]] = defaultdict(list)
+        for file in tracked([row["file"] for row in spread_over(dataset.table(split="test"), limit)], dataset.name):
+            picture = dataset.picture(file)
+            if (found := models.central_chip(picture)) is None:
+                continue
+            face, bare = found
+            for part in covers.RECTANGLES:
+                drawn = covers.put_on(np.zeros_like(picture.pixels), face, partial(covers.rectangle, part=part))
+                hole = align(RgbPicture(drawn.pixels), face.landmarks).any(-1)
+                (ours,) = models.examiner.restore([bare], [hole])
+                blanked = bare * ~hole[..., None]
+                telea = cv2.inpaint(blanked, hole.astype(np.uint8), TELEA_RADIUS_PX, cv2.INPAINT_TELEA)
+                inside = _psnr(ours[hole], bare[hole])
+                for key, value in {
+                    ("PSNR", "dB"): _psnr(ours, bare),
+                    ("SSIM", ""): structural_similarity(ours, bare, channel_axis=2),  # type: ignore[no-untyped-call]
+                    ("PSNR inside the hole", "dB"): inside,
+                    ("PSNR inside the hole, over Telea", "dB"): inside - _psnr(telea[hole], bare[hole]),
+                }.items():
+                    measured[f"{dataset.name}, {part}: {key[0]}", key[1]].append(value)
+        for (condition, unit), values in measured.items():
+            yield Figure("inpainting", condition, float(np.mean(values)), unit, len(values))
+
+
+def _psnr(ours: Pixels, truth: Pixels) -> float:
+    return float(10 * np.log10(255**2 / max(np.square(ours - truth.astype(float)).mean(), 1e-6)))
