@@ -1,6 +1,7 @@
 """Ties a gallery to one pack, and keeps its templates and calibration in step with that pack's weights."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stillyou.arrays import Floats, Pixels
@@ -8,7 +9,7 @@ from stillyou.engines.packs import Pack, default_pack, open_pack
 from stillyou.errors import StillyouError, UsageError
 from stillyou.faces import photos
 from stillyou.faces.picture import RgbPicture
-from stillyou.gallery.calibration import Calibration
+from stillyou.gallery.calibration import Calibration, Restoring
 from stillyou.gallery.database import Gallery
 
 if TYPE_CHECKING:
@@ -94,7 +95,13 @@ def add_template(gallery: Gallery, photo_id: int, pack: Pack, embedding: Floats)
 def calibration_if_any(gallery: Gallery | None, pack: Pack) -> Calibration | None:
     """The site's own calibration for these weights, else the pack's."""
     content = gallery and gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
-    return Calibration.from_bytes(content) if content else pack_calibration(pack)
+    if not content:
+        return pack_calibration(pack)
+    site = Calibration.from_bytes(content)
+    if site.restoring.restorer == pack.restorer:
+        return site
+    base = pack_calibration(pack)
+    return replace(site, restoring=base.restoring if base else Restoring())
 
 
 def calibration_outdated(gallery: Gallery, pack: Pack) -> bool:
@@ -109,6 +116,8 @@ def pack_calibration(pack: Pack) -> Calibration | None:
         calibration = Calibration.from_bytes(pack.calibration.read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(f"{pack.calibration}: the pack's calibration cannot be read ({error}).") from None
+    if calibration.restoring.restorer != pack.restorer:
+        calibration = replace(calibration, restoring=Restoring())
     return calibration if calibration.weights == pack.weights else None
 
 

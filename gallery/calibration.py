@@ -10,12 +10,12 @@ Cohorts say little about faces that are like none of them, so a pair is never st
 import io
 import math
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from stillyou.arrays import Array, Floats
+from stillyou.arrays import Array, Floats, unit
 
 FORMAT = 1
 
@@ -30,6 +30,17 @@ class Tail:
 
 
 @dataclass(frozen=True)
+class Restoring:
+    """How far a face counts that the models with the hash `restorer` have restored."""
+
+    restorer: str = ""
+    weight: float = 0.0
+
+    def blend(self, seen: Floats, restored: Floats) -> Floats:
+        return unit(seen + self.weight * (restored - seen))
+
+
+@dataclass(frozen=True)
 class Calibration:
     weights: str
     people: int
@@ -37,6 +48,7 @@ class Calibration:
     covariances: Floats  # (cohorts, dimensions, dimensions)
     overall: tuple[float, float]  # the mean and the spread of the cosines of all pairs of strangers
     tail: Tail
+    restoring: Restoring = field(default_factory=Restoring)
 
     def cohorts(self, embeddings: Floats) -> Array:
         """Of each embedding, the one with the nearest mean."""
@@ -83,6 +95,8 @@ class Calibration:
             scale=scale,
             overall=self.overall,
             tail=[self.tail.strength, self.tail.chance, self.tail.decade],
+            restorer=self.restoring.restorer,
+            restored=self.restoring.weight,
         )
         return file.getvalue()
 
@@ -95,7 +109,9 @@ class Calibration:
                 lower = stored["covariances"].astype(np.float32) * stored["scale"]
                 covariances = lower + np.tril(lower, -1).swapaxes(1, 2)
                 overall, tail = tuple(stored["overall"].tolist()), Tail(*stored["tail"].tolist())
-                return cls(str(stored["weights"]), int(stored["people"]), stored["means"], covariances, overall, tail)
+                restoring = Restoring(str(stored.get("restorer", "")), float(stored.get("restored", 0)))
+                weights, people = str(stored["weights"]), int(stored["people"])
+                return cls(weights, people, stored["means"], covariances, overall, tail, restoring)
         except (KeyError, EOFError, TypeError, zipfile.BadZipFile):
             raise ValueError("not written by `stillyou calibrate`") from None
 

@@ -1,10 +1,11 @@
 """Stages a photo of a stranger as both things that calibration compares: an enrolled photo and a passer-by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from stillyou.arrays import Floats
+from stillyou.arrays import Floats, Pixels
 from stillyou.faces.align import align
 from stillyou.faces.degrade import SURROUNDINGS, Camera
 from stillyou.faces.detect import Face
@@ -20,6 +21,14 @@ VIEWS = 3
 class Stranger:
     photo: Floats  # (dimensions,)
     looks: Floats  # (looks, dimensions): what is matched after each view of their track
+
+
+class Covered(NamedTuple):
+    """A stranger's embeddings: of their photo, and of one view behind a mask or sunglasses."""
+
+    photo: Floats
+    seen: Floats
+    restored: Floats
 
 
 def looks_of(views: list[tuple[Floats, float]]) -> Floats:
@@ -38,17 +47,33 @@ def stage(models: FaceModels, picture: Picture, random: np.random.Generator) -> 
     if (found := models.central_chip(picture)) is None:
         return None
     face, chip = found
-    camera = Camera.random(random)
-    frames = [RgbPicture(camera.view(picture, face, random)) for _ in range(VIEWS)]
+    seen = _views(models, Camera.random(random), picture, face, random, VIEWS)
+    photo, *embeddings = models.embed([chip, *(view for _, view in seen)])
+    views = [(embedding, quality(*view)) for embedding, view in zip(embeddings, seen, strict=True)]
+    return Stranger(photo, looks_of(views or [(photo, 1.0)]))
+
+
+def stage_covered(models: FaceModels, picture: Picture, random: np.random.Generator) -> Covered | None:
+    """None if the face, or its cover, is not found."""
+    if (found := models.central_chip(picture)) is None:
+        return None
+    camera = replace(Camera.random(random), cover="mouth" if random.random() < 0.7 else "eyes")
+    views = models.examiner.examine([chip for _, chip in _views(models, camera, picture, found[0], random, 1)])
+    if not views or views[0].restored is None:
+        return None
+    return Covered(*models.embed([found[1], views[0].chip, views[0].restored]))
+
+
+def _views(
+    models: FaceModels, camera: Camera, picture: Picture, face: Face, random: np.random.Generator, count: int
+) -> list[tuple[Face, Pixels]]:
+    frames = [RgbPicture(camera.view(picture, face, random)) for _ in range(count)]
     guesses = [(frame, _middle(frame, face)) for frame in frames]
-    seen = [
+    return [
         (again, align(frame, again.landmarks))
         for frame, again in zip(frames, models.detector.refine(guesses), strict=True)
         if again.score >= models.detector.sure
     ]
-    photo, *embeddings = models.embed([chip, *(view for _, view in seen)])
-    views = [(embedding, quality(*view)) for embedding, view in zip(embeddings, seen, strict=True)]
-    return Stranger(photo, looks_of(views or [(photo, 1.0)]))
 
 
 def _middle(frame: Picture, face: Face) -> Face:

@@ -113,6 +113,8 @@ class Recorder:
         scene = self._scenes[frame.source]
         track = scene.tracks[view.track]
         embedding = np.frombuffer(view.embedding, np.float32)
+        if view.restored:
+            embedding = self._calibration.restoring.blend(embedding, np.frombuffer(view.restored.embedding, np.float32))
         passer = self._passer_of(track, frame, embedding, view.quality)
         fused = passer.fusion.embedding
         events: list[Message] = []

@@ -15,9 +15,9 @@ from stillyou.faces import photos
 from stillyou.faces.models import MIN_FACE_PX, FaceModels
 from stillyou.faces.picture import RgbPicture
 from stillyou.files import write_whole
-from stillyou.gallery import binding, fitting, strangers
+from stillyou.gallery import binding, fitting, restoring, strangers
 from stillyou.gallery.database import Gallery
-from stillyou.gallery.strangers import Stranger
+from stillyou.gallery.strangers import Covered, Stranger
 from stillyou.stream import recordings
 from stillyou.stream.analyse import Analyser
 from stillyou.stream.messages import Source
@@ -50,11 +50,12 @@ def calibrate(
     errors: list[str] = []
     if folder is not None:
         with ready_models(chosen, backend) as models:
-            people, errors = _gather(models, folder)
+            people, covered, errors = _gather(models, folder)
         try:
             calibration = fitting.fit(people, chosen.weights, None if out else binding.pack_calibration(chosen))
         except InputError as error:
             raise InputError(f"{folder}: {error}") from None
+        calibration = restoring.weighed(calibration, covered, chosen.restorer)
     if out and calibration:
         write_whole(out, calibration.to_bytes())
     else:
@@ -72,9 +73,11 @@ def calibrate(
     raise typer.Exit(1 if errors else 0)
 
 
-def _gather(models: FaceModels, folder: str) -> tuple[list[Stranger], list[str]]:
+def _gather(models: FaceModels, folder: str) -> tuple[list[Stranger], list[Covered], list[str]]:
     media = recordings.collect([folder])
     people: list[Stranger] = []
+    covered: list[Covered] = []
+    enough_stills = sum(source.kind == "still" for source in media.sources) >= restoring.MIN_PEOPLE
     for number, (source, location) in enumerate(
         output.tracked(list(zip(media.sources, media.locations, strict=True)), "Calibrating")
     ):
@@ -83,13 +86,16 @@ def _gather(models: FaceModels, folder: str) -> tuple[list[Stranger], list[str]]
                 people += _passers_by(models, source, location)
                 continue
             picture = RgbPicture(photos.read_photo(Path(location), source.label))
-            if stranger := strangers.stage(models, picture, np.random.default_rng(number)):
+            random = np.random.default_rng(number)
+            if stranger := strangers.stage(models, picture, random):
                 people.append(stranger)
+            if enough_stills and len(covered) < restoring.ENOUGH_PEOPLE:
+                covered += filter(None, [strangers.stage_covered(models, picture, random)])
         except InputError as error:
             media.errors.append(str(error))
     for text in media.errors:
         output.error(text)
-    return people, media.errors
+    return people, covered, media.errors
 
 
 def _passers_by(models: FaceModels, source: Source, location: str) -> Iterator[Stranger]:

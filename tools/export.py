@@ -2,8 +2,9 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,11 +12,12 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest
-from stillyou.engines.packs import BUILTIN, Pack, open_pack
+from stillyou.engines.packs import BUILTIN, BUILTIN_FOLDER, Pack, open_pack
 from stillyou.errors import InputError, UsageError
 from stillyou.faces.models import FaceModels
+from stillyou.faces.picture import Picture
 from stillyou.files import is_taken
-from stillyou.gallery import fitting, strangers
+from stillyou.gallery import binding, fitting, restoring, strangers
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.matching import FALSE_ALERT_RATE
 from stillyou.tools import output
@@ -26,23 +28,33 @@ from stillyou.tools.startup import ready_models, require_trainer
 if TYPE_CHECKING:
     from stillyou.trainer.run import Run
 
+T = TypeVar("T")
 CALIBRATION = "calibration.npz"
 PROTOCOLS = {
     "detector": [Protocol.DETECTION],
     "recogniser": [Protocol.LFW, Protocol.CACD_VS, Protocol.MFR2, Protocol.FOUND],
+    "occlusion": [Protocol.OCCLUSION],
+    "inpainter": [Protocol.INPAINTING],
+    "age": [Protocol.AGE],
 }
-TEST_SETS = {"detector": ["portraits", "mfr2", "scenes"], "recogniser": ["lfw", "cacd-vs", "mfr2"]}
+TEST_SETS = {
+    "detector": ["portraits", "mfr2", "scenes"],
+    "recogniser": ["lfw", "cacd-vs", "mfr2"],
+    "occlusion": ["portraits", "mfr2"],
+    "inpainter": ["utkface", "fgnet"],
+    "age": ["utkface", "fgnet"],
+}
 
 
 def export(
-    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="A detector's run, a recogniser's, or both.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="RUN...", help="One run for each model to replace.")],
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", file_okay=False, help="The pack's folder.", show_default="pack, in the last run"),
     ] = None,
     pack: Annotated[
         str | None,
-        typer.Option(metavar="NAME|DIR", help="Gives the model that no run does.", show_default="--out, else builtin"),
+        typer.Option(metavar="NAME|DIR", help="Gives the models that no run does.", show_default="--out, else builtin"),
     ] = None,
     people: Annotated[
         int, typer.Option(metavar="N", min=fitting.MIN_PEOPLE, help="Calibrate on up to this many strangers.")
@@ -63,7 +75,7 @@ def export(
 
     runs: dict[str, Run] = {run.config.model: run for run in map(Run.open, folders)}
     if len(runs) < len(folders):
-        raise UsageError("two of the runs are of the same model. Give one detector and one recogniser at most.")
+        raise UsageError("two of the runs are of the same model. Give one of each at most.")
     out = (out or folders[-1] / "pack").resolve()
     _check_target(out)
     pack = pack or (str(out) if (out / MANIFEST).exists() else BUILTIN)
@@ -75,24 +87,27 @@ def export(
             _check_data(data, run)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".stillyou-") as scratch:
-        draft, specs = Path(scratch), {}
+        draft, specs, source = Path(scratch), {}, open_pack(pack)
         for role in PROTOCOLS:
             if role in runs:
                 output.say(f"Exporting the {role}.")
                 specs[role] = write_onnx(runs[role], states[role], draft).spec
                 continue
-            output.say(f"Taking the {role} from {pack}.")
-            kept = open_pack(pack).models[role]
+            kept = source.models[role]
+            if role not in ("detector", "recogniser") and kept.path.parent == BUILTIN_FOLDER != out:
+                continue  # every pack has these, and so follows their upgrades
+            output.say(f"Taking the {role} model from {pack}.")
             specs[role] = msgspec.structs.replace(kept.spec, file=f"{role}.onnx")
             shutil.copyfile(kept.path, draft / specs[role].file)
             if (card := kept.path.with_suffix(".md")).exists():
                 shutil.copyfile(card, draft / f"{role}.md")
         name = f"{folders[-1].resolve().name}-pack" if out.name == "pack" else out.name
-        manifest = Manifest(name, specs["detector"], specs["recogniser"], CALIBRATION)
+        manifest = Manifest(name, calibration=CALIBRATION, **specs)
         (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
         with ready_models(open_pack(scratch), backend) as models:
-            calibration = _calibrated(models, runs.get("recogniser") or runs["detector"], people)
+            lead = runs.get("recogniser") or runs.get("detector") or next(iter(runs.values()))
+            calibration = _calibrated(models, lead, people, source)
             (draft / CALIBRATION).write_bytes(calibration.to_bytes())
             for role, run in runs.items():
                 teachers = Path(run.config.teachers)
@@ -129,8 +144,25 @@ def _check_data(data: Path, run: "Run") -> None:
         teachers.yunet(Path(run.config.teachers))
 
 
-def _calibrated(models: FaceModels, run: "Run", count: int) -> Calibration:
-    """On one photo of each person: first those held out from training, and never those of a test split."""
+def _calibrated(models: FaceModels, run: "Run", count: int, source: Pack) -> Calibration:
+    """What the source pack's calibration knows of the same models is kept."""
+    pack = models.pack
+    calibration = binding.pack_calibration(source) if source.weights == pack.weights else None
+    if calibration is None:
+        try:
+            calibration = fitting.fit(_staged(strangers.stage, models, run, count), pack.weights)
+        except InputError as error:
+            raise InputError(f'{run.folder}: it cannot be calibrated on its "strangers": {error}') from None
+    if calibration.restoring.restorer == pack.restorer:
+        return calibration
+    covered = _staged(strangers.stage_covered, models, run, min(count, restoring.ENOUGH_PEOPLE))
+    return restoring.weighed(calibration, covered, pack.restorer)
+
+
+def _staged(
+    stage: Callable[[FaceModels, Picture, np.random.Generator], T | None], models: FaceModels, run: "Run", count: int
+) -> list[T]:
+    """One photo of each person: first those held out from training, and never those of a test split."""
     from stillyou.trainer.layouts import PhotoSet
 
     sets = [PhotoSet(Path(path)) for path in run.config.strangers or run.config.faces]
@@ -141,13 +173,10 @@ def _calibrated(models: FaceModels, run: "Run", count: int) -> Calibration:
     people = []
     for number, (photos, photo) in enumerate(output.tracked(shuffled[:count], "Calibrating")):
         try:
-            people.append(strangers.stage(models, photos.picture(photo), np.random.default_rng(number)))
+            people.append(stage(models, photos.picture(photo), np.random.default_rng(number)))
         except InputError as error:
             output.notice(str(error))
-    try:
-        return fitting.fit([person for person in people if person], models.pack.weights)
-    except InputError as error:
-        raise InputError(f'{run.folder}: it cannot be calibrated on its "strangers": {error}') from None
+    return [person for person in people if person]
 
 
 def _announce(pack: Pack, calibration: Calibration, json: bool) -> None:

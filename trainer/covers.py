@@ -116,12 +116,12 @@ def sunglasses(canvas: Canvas) -> None:
     tint = random.uniform(5, 50) * random.uniform(0.7, 1.3, 3)
     mirrored = canvas.cloth() * np.float32(random.uniform(0, 0.25 if random.random() < 0.8 else 0.8))
     canvas.lay(canvas.shape(*lenses), mirrored + tint.astype(np.float32), opacity=min(1, random.uniform(0.85, 1.15)))
-    _frame(canvas, lenses)
+    _frame(canvas, lenses, hides=True)
 
 
 def clear_glasses(canvas: Canvas) -> None:
     """They hide nothing."""
-    _frame(canvas, _lenses(canvas.random))
+    _frame(canvas, _lenses(canvas.random), hides=False)
 
 
 def hand(canvas: Canvas) -> None:
@@ -201,12 +201,12 @@ def _lenses(random: Random) -> list[Floats]:
     return [lens, lens * (-1, 1)]
 
 
-def _frame(canvas: Canvas, lenses: list[Floats]) -> None:
+def _frame(canvas: Canvas, lenses: list[Floats], *, hides: bool) -> None:
     random, right = canvas.random, lenses[0]
     arm = np.array([right[22], (1.2, right[22, 1])])
     wires = [*(np.r_[lens, lens[:1]] for lens in lenses), arm, arm * (-1, 1), np.array([right[14], lenses[1][14]])]
     surface = fabrics.plain(canvas.size, fabrics.colour(random) * random.choice([0.15, 0.3, 1]), random)
-    canvas.lay(canvas.shape(*wires, line=random.uniform(0.01, 0.07)), surface, hides=False)
+    canvas.lay(canvas.shape(*wires, line=random.uniform(0.01, 0.07)), surface, hides=hides)
 
 
 def _rounded(outline: Floats) -> Floats:

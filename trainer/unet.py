@@ -29,15 +29,15 @@ class UNet(nn.Module):
         self.joins = nn.ModuleList(unit(width, width) for width in widths[:3])
 
     def forward(self, maps: Tensor, beside: Tensor | None = None) -> Tensor:
-        """`beside` is another branch's maps at stride 8, for the decoder to take in."""
+        """`beside` is further maps, which join the encoder's at stride 8."""
         skips = []
-        for entry, blocks in zip(self.entries, self.blocks, strict=True):
+        for level, (entry, blocks) in enumerate(zip(self.entries, self.blocks, strict=True)):
             maps = entry(maps)
+            if level == 1 and beside is not None:
+                maps = maps + beside
             for block in blocks.children():
                 maps = maps + block(maps)
             skips.append(maps)
-        if beside is not None:
-            skips[1] = skips[1] + beside
         for level in (2, 1, 0):
             maps = skips[level] + functional.interpolate(self.narrowing[level](maps), skips[level].shape[2:])
             maps = maps + self.joins[level](maps)

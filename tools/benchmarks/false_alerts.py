@@ -108,11 +108,16 @@ def strangers(stage: Stage, data: Path, *, tracks: bool, limit: int | None = Non
         yield Figure(protocol, f"alerts, {size} enrolled", 1000 * float(np.mean(alerted)), "in 1,000", len(people))
 
 
+def second_photos(lfw: Dataset) -> dict[str, str]:
+    """For one photo of each person who has two, the other."""
+    by_person = {pair["a"].rpartition("_")[0]: pair for pair in lfw.table("pairs") if pair["same"] == "1"}
+    return {pair["a"]: pair["b"] for pair in by_person.values()}
+
+
 def found(stage: Stage, data: Path, people: int = 100) -> Iterator[Figure]:
     """People of LFW, enrolled from one photo and searched for in another."""
     lfw = Dataset(data, "lfw")
-    by_person = {pair["a"].rpartition("_")[0]: pair for pair in lfw.table("pairs") if pair["same"] == "1"}
-    others = {pair["a"]: pair["b"] for pair in by_person.values()}
+    others = second_photos(lfw)
     photos = stage.photos(lfw, list(others), people)
     pictures = [lfw.picture(others[case]) for case in photos]
     for how, passes in (

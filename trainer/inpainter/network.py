@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
+from stillyou.faces.align import CHIP_PX
 from stillyou.faces.restore import BRIGHTEST
 from stillyou.trainer.config import Network
 from stillyou.trainer.layers import convolution
@@ -51,22 +52,25 @@ class Generator(nn.Module):
     def __init__(self, shape: Network) -> None:
         super().__init__()
         fine, middle = shape.widths[:2]
-        self.coarse = nn.Sequential(UNet(4, shape, GatedConvolution), _to_pixels(fine, 1, 4))
+        # Faces are aligned, so where a pixel lies says much. Convolutions alone take long to work that out.
+        self.places = nn.Parameter(0.5 * torch.randn(1, middle, CHIP_PX // 8, CHIP_PX // 8))
+        self.coarse = UNet(4, shape, GatedConvolution)
+        self.sketch = nn.Sequential(_to_pixels(fine, 3, 2), nn.Upsample(scale_factor=2, mode="bilinear"))
         self.before_attention = nn.Sequential(GatedConvolution(4, fine, 4, 4, 0), GatedConvolution(fine, fine, 3, 2))
         self.after_attention = GatedConvolution(fine, middle)
         self.refinement = UNet(4, shape, GatedConvolution)
         self.detail = nn.Sequential(
-            convolution(fine, 64, 1, 1, 0), nn.ReLU(inplace=True), nn.PixelShuffle(2), _to_pixels(16, 3, 2)
+            convolution(fine, 16), nn.Upsample(scale_factor=2, mode="bilinear"), nn.ReLU(), _to_pixels(16, 3, 2)
         )
 
     def forward(self, holed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The coarse and the refined picture, and the hole, which comes in as pure white."""
         hole = (holed.amin(1, keepdim=True) > WHITE).to(holed.dtype)
         known = holed * (1 - hole)
-        coarse = known + hole * self.coarse(torch.cat([known, hole], 1))
+        coarse = known + hole * self.sketch(self.coarse(torch.cat([known, hole], 1), self.places))
         both = torch.cat([coarse, hole], 1)
         attended = contextual_attention(self.before_attention(both), functional.max_pool2d(hole, 8))
-        detail = self.detail(self.refinement(both, self.after_attention(attended)))
+        detail = self.detail(self.refinement(both, self.after_attention(attended) + self.places))
         return coarse, coarse + hole * detail, hole
 
 
@@ -110,5 +114,6 @@ class Inpainter(nn.Module):
 def _to_pixels(inputs: int, kernel: int, factor: int) -> nn.Sequential:
     last = nn.Conv2d(inputs, 3 * factor**2, kernel, padding=kernel // 2)
     with torch.no_grad():
-        last.weight *= 0.1
+        for weights in last.parameters():  # alike for a cell's pixels, or they start as a checkerboard
+            weights.copy_(0.1 * weights[:3].repeat_interleave(factor**2, 0))
     return nn.Sequential(last, nn.PixelShuffle(factor))

@@ -20,8 +20,10 @@ from stillyou.trainer.labelling import Cache
 from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
 from stillyou.trainer.recogniser.network import Teacher
 
-COARSE, REFINED, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.5, 0.02  # weights of the losses
-JUDGED = 0.5  # the share of a batch that the discriminator and the teacher see: they cost more than the generator
+COARSE, REFINED, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.15, 0.015  # weights of the losses
+# The discriminator and the teacher cost more than the generator, and teach it nothing until it draws faces.
+PIXELS_ALONE = 0.45  # of a run
+JUDGED = 0.35  # of a batch, after that
 VALIDATED = 200
 
 
@@ -56,16 +58,21 @@ class InpainterRecipe(Recipe):
 
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
         bare = as_input(batch["bare"])
-        real = bare[: round(JUDGED * len(bare))]
+        judged = progress >= PIXELS_ALONE
+        real = bare[: round(JUDGED * len(bare)) if judged else 1]
         coarse, refined, hole, on_real, on_fake, fooled = network(as_input(batch["holed"]), real)
         area = 3 * hole.float().sum().clamp(min=1)
-        return {
+        losses = {
             "coarse": COARSE * ((coarse - bare).abs() * hole).sum() / area,
             "refined": REFINED * ((refined - bare).abs() * hole).sum() / area,
-            "identity": IDENTITY * (1 - self._likeness(refined[: len(real)], real).mean()),
-            "adversarial": ADVERSARIAL * -fooled.mean(),  # equation 6
             "discriminator": (1 - on_real).relu().mean() + (1 + on_fake).relu().mean(),  # equation 7
         }
+        if not judged:
+            return losses
+        # Shifted at random, or the generator learns a pattern that pleases the teacher's grid of patches.
+        shift = torch.randint(-2, 2, (2,)).tolist()
+        likeness = self._likeness(refined[: len(real)].roll(shift, (2, 3)), real.roll(shift, (2, 3)))
+        return losses | {"identity": IDENTITY * (1 - likeness.mean()), "adversarial": ADVERSARIAL * -fooled.mean()}
 
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
         bare, holes = self._held_out["bare"], self._held_out["holed"]
