@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import shutil
@@ -184,3 +185,25 @@ def evaluate(start, data):
 @pytest.fixture(scope="session")
 def mediamtx():
     return need(shutil.which("mediamtx"), "the RTSP server mediamtx on the PATH")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    need(importlib.util.find_spec("timm"), "the [train] extra")
+    return importlib.import_module("torch")
+
+
+@pytest.fixture(scope="session")
+def folder(torch, data, teachers, tmp_path_factory):
+    """A user's own sets: folders with a CSV each. Runs in it share their aligned faces."""
+    folder = tmp_path_factory.mktemp("training")
+    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 260), ("rooms", "scenes", 16)):
+        dataset = Dataset(data, source)
+        listed = dataset.table(split="train")
+        ages = {row["file"]: row.get("age", "") for row in listed[:: len(listed) // count][:count]}
+        (folder / name).mkdir()
+        for file in ages:
+            (folder / name / file).write_bytes(dataset.content(file))
+        rows = [f"{file},{ages[file]},{'train' if number % 8 else 'val'}\n" for number, file in enumerate(ages)]
+        (folder / name / "list.csv").write_text("file,age,split\n" + "".join(rows))
+    return folder

@@ -14,7 +14,7 @@ def test_the_pack_is_calibrated_has_its_cards_and_is_small():
     pack = open_pack("builtin")
     assert pack.name == "builtin" and pack_calibration(pack).people >= 1000
     assert all("test sets, by" in model.path.with_suffix(".md").read_text() for model in pack.models.values())
-    assert sum(model.path.stat().st_size for model in pack.models.values()) < 8 * 2**20
+    assert sum(model.path.stat().st_size for model in pack.models.values()) < 24e6  # of 30 for all that is to ship
 
 
 def test_the_demo_finds_the_enrolled_person_alone_and_leaves_only_its_report(tmp_path, monkeypatch, capfd):
@@ -25,6 +25,7 @@ def test_the_demo_finds_the_enrolled_person_alone_and_leaves_only_its_report(tmp
     (sighting,) = map(json.loads, out.splitlines())
     assert not ended.value.code and "staged" in err
     assert sighting["case"] == "DEMO" and sighting["start_s"] >= 3.4 and sighting["box"][1] > 216
+    assert sighting["occluded"] > 0.1 and 25 < sighting["age"] < 60
     assert list(Path().iterdir()) == [Path("stillyou-demo.html")]
     assert "is staged" in Path("stillyou-demo.html").read_text()
 

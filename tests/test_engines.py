@@ -63,6 +63,15 @@ def test_every_model_builds_at_every_precision(trt, request, tmp_path, name, rol
     assert kind != "fp16" or builder.build(trt, network, model.spec, tmp_path / "timings", turing=True)
 
 
+@pytest.mark.parametrize("role", ["occlusion", "inpainter", "age"])
+def test_the_models_of_every_pack_hold_in_fp16_and_build(trt, tmp_path, role):
+    model = open_pack("builtin").models[role]
+    network = precision.fp16(model.prepared())
+    runner = OnnxRuntimeRunner(network)
+    assert disagreement(model, runner) is None and runner.max_batch > 1
+    assert len(builder.build(trt, network, model.spec, tmp_path / "timings")) > 1000
+
+
 @pytest.mark.parametrize("decomposed", [False, True])
 def test_normalisation_stays_in_fp32(trt, tmp_path, decomposed):
     tiny_networks.layer_normalised(tmp_path / "net.onnx", decomposed)
@@ -79,6 +88,9 @@ def test_normalisation_stays_in_fp32(trt, tmp_path, decomposed):
         ("recogniser", lambda outputs: [outputs[0] * np.inf], "overflows"),
         ("detector", lambda outputs: [*outputs[:6], *(boxes + 0.2 for boxes in outputs[6:9]), *outputs[9:]], "px"),
         ("detector", lambda outputs: [*(scores * 0.8 for scores in outputs[:3]), *outputs[3:]], "score"),
+        ("occlusion", lambda outputs: [np.roll(outputs[0], 4, 2)], "of pixels"),
+        ("inpainter", lambda outputs: [outputs[0] + 0.03], "grey levels"),
+        ("age", lambda outputs: [outputs[0], np.roll(outputs[1], 1, -1)], "years"),
     ],
 )
 def test_the_check_catches_drift(pack, role, spoil, objection):
@@ -142,7 +154,7 @@ def test_two_builds_at_once_build_each_engine_once(trt, no_gpu, small, start):
     builds = [start("build", "--json", "--pack", small.location) for _ in range(2)]
     outputs, messages = zip(*(build.communicate() for build in builds), strict=True)
     assert [build.returncode for build in builds] == [0, 0] and outputs[0] == outputs[1]
-    assert outputs[0].count('"checked":false') == 2 and "".join(messages).count("Building") == 2
+    assert outputs[0].count('"checked":false') == 5 and "".join(messages).count("Building") == 5
 
 
 def test_tensorrt_never_falls_back_and_auto_says_what_it_took(no_gpu, stillyou, enrol, photo):

@@ -1,7 +1,5 @@
 """Small networks, trained for some seconds on a few real pictures."""
 
-import importlib.util
-import json
 import subprocess
 import sys
 import time
@@ -11,59 +9,15 @@ import msgspec
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import SHARED, need
+from training import config, total_loss
 
-from stillyou.engines.agreement import drawn_faces
+from stillyou.engines.agreement import drawn_faces, trial_pictures
 from stillyou.engines.backends import open_runner
 from stillyou.engines.packs import open_pack
 from stillyou.faces.boxes import overlaps
 from stillyou.faces.models import FaceModels
 from stillyou.faces.photos import read_photo
 from stillyou.faces.picture import RgbPicture
-from stillyou.trainer.datasets import Dataset
-
-
-@pytest.fixture(scope="module")
-def torch():
-    need(importlib.util.find_spec("timm"), "the [train] extra")
-    return importlib.import_module("torch")
-
-
-@pytest.fixture(scope="module")
-def folder(torch, data, teachers, tmp_path_factory):
-    """A user's own sets: folders with a CSV each. Runs in it share their aligned faces."""
-    folder = tmp_path_factory.mktemp("training")
-    for name, source, count in (("faces", "utkface", 40), ("strangers", "utkface", 260), ("rooms", "scenes", 16)):
-        dataset = Dataset(data, source)
-        files = [row["file"] for row in dataset.table(split="train")]
-        files = files[:: len(files) // count][:count]
-        (folder / name).mkdir()
-        for file in files:
-            (folder / name / file).write_bytes(dataset.content(file))
-        rows = [f"{file},{'train' if number % 8 else 'val'}\n" for number, file in enumerate(files)]
-        (folder / name / "list.csv").write_text("file,split\n" + "".join(rows))
-    return folder
-
-
-def config(folder, name, model="detector", **settings):
-    settings = {
-        "model": model,
-        "teachers": str(SHARED / "models" / "teachers"),
-        "faces": ["faces"],
-        "scenes": ["rooms"] * (model == "detector"),
-        "strangers": ["strangers"],
-        "steps": 36,
-        "batch_size": 8,
-        "learning_rate": 0.01,
-    } | settings
-    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
-    network = "[network]\nwidths = [8, 16, 24, 32]\ndepths = [1, 1, 1, 1]\n"
-    (folder / f"{name}.toml").write_text("\n".join([*lines, network]))
-    return folder / f"{name}.toml", "--out", folder / name
-
-
-def total_loss(point):
-    return sum(value for key, value in point.items() if key.startswith("loss"))
 
 
 def trained_pack(stillyou, folder, model, steps):
@@ -167,21 +121,21 @@ def test_a_budget_ends_a_run_and_nothing_overwrites_it(torch, stillyou, folder):
     assert torch.allclose(first["network"]["heads.0.1.weight"], later["network"]["heads.0.1.weight"])
 
 
-@pytest.mark.parametrize("model", ["detector", "recogniser"])
+@pytest.mark.parametrize("model", ["detector", "recogniser", "occlusion", "inpainter", "age"])
 def test_a_run_from_the_builtin_pack_begins_with_its_answers_and_its_credits(torch, model):
     from stillyou.trainer import unfolding
     from stillyou.trainer.recipe import as_input, infer
 
-    run, pictures = from_builtin(model), np.array(drawn_faces((112, 112) if model == "recogniser" else (128, 128)))
+    run, pictures = from_builtin(model), np.array(trial_pictures(open_pack("builtin").models[model].spec, (128, 128)))
     start = run.start()
-    assert start.past.pictures > 100_000 and "utkface" in start.sets
+    assert start.past.pictures > 50_000 and "utkface" in start.sets
     network = run.network(start)
     noise = torch.randint(256, (8, *pictures.shape[1:]), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
     batch = torch.cat([torch.from_numpy(pictures), noise])
     unfolding.settle(network, lambda: network(as_input(batch)))
     with torch.no_grad(), open_runner(open_pack("builtin").models[model], "onnxruntime") as exported:
         ours, theirs = infer(network.eval(), pictures)[0].numpy(), exported(pictures)[0]
-    theirs = theirs[0] if model == "recogniser" else theirs
+    theirs = theirs if model in ("detector", "age") else theirs[0]
     assert np.linalg.norm(ours.ravel() - theirs.ravel()) < 0.05 * np.linalg.norm(theirs)
 
 

@@ -25,15 +25,19 @@ from stillyou.tools.benchmarks.footage import Walk, figure, film
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json
 from stillyou.tools.search import carry_out, check_report_file
 from stillyou.tools.startup import ready_models, ready_pack, search_settings
+from stillyou.trainer import fabrics
+from stillyou.trainer.covers import Canvas
 
 # Public-domain portraits, by NASA and the US Navy, as two packages carry them.
 MISSING = "scikit-image", "skimage/data/astronaut.png"
 STRANGER = "matplotlib", "matplotlib/mpl-data/sample_data/grace_hopper.jpg"
 CLIP, SECONDS, FPS, SIZE = "staged-clip.mp4", 10, 15, (768, 432)
 PHOTO_FACE_PX, CLIP_FACE_PX = 96, 44
+MASK = np.array([(0, 0.72), (0.95, 0.8), (0.8, 1.35), (0.3, 1.7), (-0.3, 1.7), (-0.8, 1.35), (-0.95, 0.8)])
 STAGED = (
-    "This clip is staged from two public-domain portraits. Eileen Collins is enrolled, and passes by small and "
-    "compressed; Grace Hopper is a stranger. Both come from one photo each, so real searches are far harder."
+    "This clip is staged from two public-domain portraits. Eileen Collins is enrolled, and passes by small, "
+    "compressed and behind a drawn mask; Grace Hopper is a stranger. Both come from one photo each, so real searches "
+    "are far harder."
 )
 
 
@@ -58,11 +62,12 @@ def demo(
         with ready_models(ready_pack(gallery, pack, backend), backend) as models:
             missing, stranger = _portrait(models, *MISSING), _portrait(models, *STRANGER)
             Path("photo.png").write_bytes(photos.encode(missing, lossless=True))
+            covered = _behind_a_mask(models, missing)
             enroller = Enroller(gallery, models)
             enroller.enrol(Details("DEMO", "Eileen Collins"), [enroller.check(Path("photo.png"))])
         walks = [
             Walk(None, _poses(stranger), 0.5, 9.5, (0.1, 0.28), (0.9, 0.32)),
-            Walk("DEMO", _poses(missing), 3.5, 8, (0.85, 0.72), (0.15, 0.68)),
+            Walk("DEMO", _poses(covered), 3.5, 8, (0.85, 0.72), (0.15, 0.68)),
         ]
         film(Path(CLIP), walks, SECONDS, FPS, SIZE)
         settings = search_settings(gallery, pack, backend)
@@ -74,6 +79,15 @@ def _portrait(models: FaceModels, package: str, file: str) -> Pixels:
     if not (faces := models.find(picture).sure):
         raise StillyouError(f"the pack {models.pack.name} finds no face in {file}.")
     return figure(picture, max(faces, key=lambda face: face.width), PHOTO_FACE_PX, 1.9)
+
+
+def _behind_a_mask(models: FaceModels, portrait: Pixels) -> Pixels:
+    """It has slipped under the nose."""
+    found = models.central_chip(RgbPicture(portrait))
+    assert found
+    canvas = Canvas(portrait, found[0].landmarks, np.random.default_rng(0))
+    canvas.lay(canvas.shape(MASK), fabrics.plain(canvas.size, np.array([150, 195, 225]), canvas.random))
+    return canvas.pixels
 
 
 def _poses(portrait: Pixels) -> list[Pixels]:

@@ -10,8 +10,8 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.errors import UsageError
-from stillyou.gallery import dates
 from stillyou.faces.occlusion import COVERED
+from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.sightings import Sighting
 from stillyou.stream.messages import Alert, CameraUp, Counts, Note, Progress, Ready, Restarted, Stopped

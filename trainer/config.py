@@ -23,7 +23,7 @@ class Network(msgspec.Struct, frozen=True):
 class Age(msgspec.Struct, frozen=True, kw_only=True):
     backbone: str | None = None  # a timm model; by default the recogniser's body, shaped by [network]
     pretrained: bool = True
-    size_px: Annotated[int, msgspec.Meta(ge=32, le=1024, multiple_of=16)] = 96
+    size_px: Annotated[int, msgspec.Meta(ge=32, le=1024, multiple_of=16)] = 224  # of a timm model's input
     features: Annotated[int, msgspec.Meta(ge=2)] | None = None  # after fusion; by default the last stage's width
     arcm: bool = True
     fusion: bool = True

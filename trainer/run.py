@@ -124,6 +124,8 @@ class Run:
         if not self.config.start_from:
             return Checkpoint()
         if self.config.start_from == BUILTIN or Path(self.config.start_from, MANIFEST).exists():
+            if self.config.model == "age" and self.config.age.backbone:
+                raise UsageError(f'{self.config.start_from}: with a "backbone", "start_from" needs a run.')
             exported = open_pack(self.config.start_from).models[self.config.model]
             network, past = unfolding.read(exported.path, self.network(Checkpoint()))
             return Checkpoint.after(past, network)

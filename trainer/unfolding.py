@@ -26,26 +26,30 @@ class Past(msgspec.Struct):
 
 
 def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
-    """A state with which `network` answers as the file does. Layers that only training uses start at zero."""
+    """A state with which `network` answers as the file does. Layers that only training uses keep what they have."""
     model = onnx.load(path)
     notes = {note.key: note.value for note in model.metadata_props}
     if PAST not in notes:
         raise UsageError(f'{path}: "start_from" needs a pack from `stillyou export`, version 0.2.0 or later.')
     stored = {tensor.name.removesuffix(STORED): tensor for tensor in model.graph.initializer}
-    state = {name: torch.zeros_like(tensor) for name, tensor in network.state_dict().items()}
+    weights = {name: torch.tensor(numpy_helper.to_array(tensor)).float() for name, tensor in stored.items()}
+    state = {name: weights.get(name, tensor) for name, tensor in network.state_dict().items()}
     unlike = UsageError(f'{path}: "start_from" needs the same [network]. Its card gives the widths and depths.')
+    if any(state[name].shape != tensor.shape for name, tensor in network.state_dict().items()):
+        raise unlike
+    norms = {name for name, layer in network.named_modules() if isinstance(layer, nn.BatchNorm2d)}
     for _, name, bias_name in (node.input for node in model.graph.node if node.op_type == "Conv"):
-        weight, bias = (torch.tensor(numpy_helper.to_array(stored[part])).float() for part in (name, bias_name))
-        if name not in state or state[name].shape != weight.shape:
+        if name not in state:
             raise unlike
         if bias_name in state:
-            state[name], state[bias_name] = weight, bias
             continue
+        weight, bias = weights[name], weights[bias_name]
         norm = name.removesuffix("0.weight") + "1"  # as in `layers.convolution`
+        norms.discard(norm)
         gain = WEIGHT_SIZE / weight.flatten(1).square().mean(1).sqrt().clamp(min=1e-6)
         state[name] = weight * gain[:, None, None, None]
         state |= {f"{norm}.weight": 1 / gain, f"{norm}.bias": bias, f"{norm}.running_var": torch.ones_like(bias)}
-    if any(name.endswith("running_var") and not tensor.any() for name, tensor in state.items()):
+    if norms:
         raise unlike
     return state, msgspec.json.decode(notes[PAST], type=Past)
 

@@ -4,11 +4,13 @@ from typing import Any
 
 import timm
 from torch import Tensor, nn
+from torch.nn import functional
 
 from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import UsageError
 from stillyou.trainer import unfolding
 from stillyou.trainer.config import Config, Network
+from stillyou.trainer.layers import convolution
 from stillyou.trainer.recogniser.network import Student
 
 
@@ -21,12 +23,18 @@ class Backbone(nn.Module):
 
 
 class RecogniserBody(Backbone):
+    """It takes the chip as it is: what it has learnt holds only where the eyes and the mouth always were."""
+
     def __init__(self, shape: Network) -> None:
         super().__init__()
         self._shape, self.widths, self.stages = shape, list(shape.widths), Student(shape).stages
+        # Each of its last nine cells means something else, which the fusion's average would lose.
+        self.overall = convolution(shape.widths[3], shape.widths[3], 3, 1, 0)
+        self.last_norm = nn.GroupNorm(1, shape.widths[3], affine=False)
 
     def forward(self, maps: Tensor) -> list[Tensor]:
-        return [maps := stage(maps) for stage in self.stages]
+        *earlier, last = [maps := stage(maps) for stage in self.stages]
+        return [*earlier, self.last_norm(last) + self.overall(last)]
 
     def pretrain(self, faces: Tensor) -> None:
         path = open_pack(BUILTIN).recogniser.path
@@ -36,8 +44,8 @@ class RecogniserBody(Backbone):
             raise UsageError(
                 '"pretrained" needs the [network] of the builtin recogniser. Leave that table out.'
             ) from None
-        self.load_state_dict({name: tensor for name, tensor in state.items() if name.startswith("stages.")})
-        unfolding.settle(self, lambda: self(faces))
+        self.load_state_dict(state, strict=False)
+        unfolding.settle(self.stages, lambda: self(faces))
 
 
 class TimmBody(Backbone):
@@ -45,12 +53,13 @@ class TimmBody(Backbone):
         super().__init__()
         if not timm.is_model(name):
             raise UsageError(f'"backbone": timm has no model {name}.')
-        self._name, self._swin = name, name.startswith("swin")
+        self._name, self._size_px, self._swin = name, size_px, name.startswith("swin")
         self._options: dict[str, Any] = {"features_only": True} | ({"img_size": size_px} if self._swin else {})
         self.body: Any = timm.create_model(name, **self._options)
         self.widths = self.body.feature_info.channels()[-4:]
 
-    def forward(self, pixels: Tensor) -> list[Tensor]:
+    def forward(self, chips: Tensor) -> list[Tensor]:
+        pixels = functional.interpolate(chips[..., 24:, 12:100], self._size_px, mode="bilinear")  # a tight crop
         stages = self.body(pixels * 2.2 + 0.2)[-4:]  # about ImageNet's normalisation
         return [maps.permute(0, 3, 1, 2) for maps in stages] if self._swin else stages
 

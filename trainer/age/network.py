@@ -10,6 +10,7 @@ from stillyou.trainer.config import Config
 from stillyou.trainer.layers import convolution
 
 PLAIN_SPREAD_YEARS = 6
+WAVES = 8
 
 
 class Arcm(nn.Module):
@@ -55,6 +56,10 @@ class Mtah(nn.Module):
             *(nn.Linear(features, features // 2), nn.SiLU(), nn.Dropout(0.8 * dropout)),
         )
         self.regression, self.distribution = nn.Linear(features // 2, 1), nn.Linear(features // 2, YEARS)
+        # Neighbouring ages begin with like weights. From random ones, each of the 101 has to find its own.
+        waves = torch.cos(torch.linspace(0, 1, YEARS)[:, None] ** 0.7 * torch.arange(1, WAVES + 1) * torch.pi)
+        with torch.no_grad():
+            self.distribution.weight.copy_(waves @ torch.randn(WAVES, features // 2) * 2 / features**0.5)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         features = self.layers(features)
@@ -97,13 +102,8 @@ class Estimator(nn.Module):
         self.members = nn.ModuleList(Member(config) for _ in range(config.age.folds))
         self.sharpness = nn.Buffer(torch.ones(YEARS))  # set after training, so that the range holds what it promises
 
-    def faces(self, chips: Tensor) -> Tensor:
-        """Without the hair and the room, which the tight crops of age data sets cannot teach."""
-        return functional.interpolate(chips[..., 24:, 12:100], self._settings.size_px, mode="bilinear")
-
-    def forward(self, chips: Tensor) -> list[Tensor]:
+    def forward(self, faces: Tensor) -> list[Tensor]:
         """Years, (batch, 1), and each age's share, (batch, 101); in training, its log-odds."""
-        faces = self.faces(chips)
         if self.training:
             answers = [member(part) for member, part in zip(self.members, faces.chunk(len(self.members)), strict=True)]
             return [torch.cat(parts) for parts in zip(*answers, strict=True)]

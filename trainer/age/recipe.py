@@ -24,10 +24,10 @@ from stillyou.trainer.config import Config
 from stillyou.trainer.labelling import MARGIN_PX, Cache
 from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
 
-HUBER, KL = 0.2, 1.0  # the paper's alpha and beta, which it leaves open
+HUBER, KL = 0.05, 1.0  # the paper's alpha and beta, which it leaves open
 SIGMA_YEARS = 1.5
 TAUGHT = 0.5  # a teacher's share of the targets
-VALIDATED = 500  # faces, at each report; the range is set on up to `SETTLED`
+VALIDATED = 400  # faces, at each report; the range is set on up to `SETTLED`
 SETTLED = 2000
 
 
@@ -50,7 +50,7 @@ class AgeRecipe(Recipe):
         assert isinstance(network, Estimator)
         for member in network.members:
             if self._settings.pretrained and isinstance(member, Member):
-                member.backbone.pretrain(network.faces(as_input(batch["seen"])))
+                member.backbone.pretrain(as_input(batch["seen"]))
 
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
         seen, ages = batch["seen"], batch["ages"][:, None]
