@@ -6,7 +6,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from stillyou.arrays import Pixels
+from stillyou.arrays import Floats, Pixels
 from stillyou.faces import boxes
 from stillyou.faces.detect import Face
 from stillyou.faces.picture import Picture, resize
@@ -45,7 +45,7 @@ class Camera:
         square = boxes.square_around(face.box, SURROUNDINGS)
         zoom = 192 / (square[2] - square[0])
         pixels = picture.rgb(square, (192, 192))
-        self._put_on_cover(pixels, (face.landmarks - square[:2]) * zoom)
+        put_on_cover(pixels, (face.landmarks - square[:2]) * zoom, self.cover, self.cover_colour)
         shake = cv2.getRotationMatrix2D((96, 96), random.normal(0, 5), random.uniform(0.92, 1.08))
         shake[:, 2] = shake[:, 2] + random.normal(0, 3, 2)
         side = round((square[2] - square[0]) * self.face_px / face.width)
@@ -59,14 +59,15 @@ class Camera:
         )[1]
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
 
-    def _put_on_cover(self, pixels: Pixels, landmarks: Pixels) -> None:
-        eyes, mouth = landmarks[:2].mean(0), landmarks[3:].mean(0)
-        across, down = landmarks[1] - landmarks[0], mouth - eyes
-        if self.cover == "mouth":
-            outline = [(0, 0.25), (0.95, 0.45), (0.85, 1.25), (0.3, 1.75), (-0.3, 1.75), (-0.85, 1.25), (-0.95, 0.45)]
-            points = np.array([eyes + x * across + y * down for x, y in outline], np.int32)
-            cv2.fillPoly(pixels, [points], self.cover_colour, cv2.LINE_AA)
-        elif self.cover == "eyes":
-            axes = (round(float(np.hypot(*across)) * 0.42), round(float(np.hypot(*down)) * 0.3))
-            for x, y in landmarks[:2].astype(int).tolist():
-                cv2.ellipse(pixels, (x, y), axes, 0, 0, 360, [c // 5 for c in self.cover_colour], -1, cv2.LINE_AA)
+
+def put_on_cover(pixels: Pixels, landmarks: Floats, cover: str, colour: tuple[int, ...]) -> None:
+    eyes, mouth = landmarks[:2].mean(0), landmarks[3:].mean(0)
+    across, down = landmarks[1] - landmarks[0], mouth - eyes
+    if cover == "mouth":
+        outline = [(0, 0.25), (0.95, 0.45), (0.85, 1.25), (0.3, 1.75), (-0.3, 1.75), (-0.85, 1.25), (-0.95, 0.45)]
+        points = np.array([eyes + x * across + y * down for x, y in outline], np.int32)
+        cv2.fillPoly(pixels, [points], colour, cv2.LINE_AA)
+    elif cover == "eyes":
+        axes = (round(float(np.hypot(*across)) * 0.42), round(float(np.hypot(*down)) * 0.3))
+        for x, y in landmarks[:2].astype(int).tolist():
+            cv2.ellipse(pixels, (x, y), axes, 0, 0, 360, [c // 5 for c in colour], -1, cv2.LINE_AA)

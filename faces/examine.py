@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from stillyou.arrays import Array, Pixels
 from stillyou.engines.backends import Backend, open_runner
 from stillyou.engines.packs import Pack
@@ -56,9 +58,9 @@ class Examiner:
         years, shares = self._age(chips)
         return list(map(read_age, years.ravel().tolist(), shares[:, 0]))
 
-    def warm_up(self, chip: Pixels) -> None:
+    def warm_up(self, count: int) -> None:
         for runner in (self._occlusion, self._inpainter, self._age):
-            runner([chip])
+            runner(np.zeros((count, CHIP_PX, CHIP_PX, 3), np.uint8))
 
     def close(self) -> None:
         for runner in self._opened:

@@ -58,7 +58,7 @@ class FaceModels:
 
     def warm_up(self) -> None:
         """Do now what would otherwise hold up the cameras when the first face appears."""
-        self.examiner.warm_up(np.zeros((CHIP_PX, CHIP_PX, 3), np.uint8))
+        self.examiner.warm_up(1)
 
     def resident(self, picture: Picture) -> Picture:
         """The picture where these models read it fastest."""

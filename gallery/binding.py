@@ -95,13 +95,7 @@ def add_template(gallery: Gallery, photo_id: int, pack: Pack, embedding: Floats)
 def calibration_if_any(gallery: Gallery | None, pack: Pack) -> Calibration | None:
     """The site's own calibration for these weights, else the pack's."""
     content = gallery and gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
-    if not content:
-        return pack_calibration(pack)
-    site = Calibration.from_bytes(content)
-    if site.restoring.restorer == pack.restorer:
-        return site
-    base = pack_calibration(pack)
-    return replace(site, restoring=base.restoring if base else Restoring())
+    return _for_restorer(Calibration.from_bytes(content), pack) if content else pack_calibration(pack)
 
 
 def calibration_outdated(gallery: Gallery, pack: Pack) -> bool:
@@ -116,9 +110,7 @@ def pack_calibration(pack: Pack) -> Calibration | None:
         calibration = Calibration.from_bytes(pack.calibration.read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(f"{pack.calibration}: the pack's calibration cannot be read ({error}).") from None
-    if calibration.restoring.restorer != pack.restorer:
-        calibration = replace(calibration, restoring=Restoring())
-    return calibration if calibration.weights == pack.weights else None
+    return _for_restorer(calibration, pack) if calibration.weights == pack.weights else None
 
 
 def calibration_of(gallery: Gallery | None, pack: Pack) -> Calibration:
@@ -138,6 +130,12 @@ def set_calibration(gallery: Gallery, pack: Pack, calibration: Calibration | Non
         if calibration:
             gallery.execute("INSERT INTO calibrations VALUES (?, ?)", pack.weights, calibration.to_bytes())
         gallery.audit("calibrate", weights=pack.weights, people=calibration.people if calibration else 0)
+
+
+def _for_restorer(calibration: Calibration, pack: Pack) -> Calibration:
+    """Restored faces count only if these very models were measured."""
+    measured = calibration.restoring.restorer == pack.restorer
+    return calibration if measured else replace(calibration, restoring=Restoring())
 
 
 def _remember(gallery: Gallery, pack: Pack) -> None:

@@ -163,7 +163,7 @@ def test_a_weight_holds_only_for_the_models_that_earned_it(pack, calibration, ga
     other = replace(pack, inpainter=replace(pack.inpainter, spec=msgspec.structs.replace(pack.inpainter.spec, mean=1)))
     assert binding.pack_calibration(other).restoring.weight == 0
     binding.set_calibration(gallery, pack, replace(calibration, restoring=Restoring("earlier", 0.123)))
-    assert binding.calibration_of(gallery, pack).restoring == calibration.restoring
+    assert binding.calibration_of(gallery, pack).restoring.weight == 0
 
 
 def test_a_gallery_and_a_calibration_of_version_0_2_open_whole(home, calibration):
@@ -172,8 +172,10 @@ def test_a_gallery_and_a_calibration_of_version_0_2_open_whole(home, calibration
         old.executescript((resources.files("stillyou.gallery") / "schema.sql").read_text())
         old.executescript(
             "PRAGMA user_version = 1; INSERT INTO cases VALUES (1, 'A', 'Ann', '1990', '2026', '2099-01-01', NULL);"
-            "INSERT INTO photos VALUES (1, 1, '', NULL, '2026', x'00'); INSERT INTO evidence VALUES (1, 7, 'face', x'01');"
-            "INSERT INTO sightings VALUES (7, 1, 1, NULL, 'gate', NULL, NULL, NULL, 1, 2, 0.6, 1e-6, '[1,2,3,4]', NULL, NULL)"
+            "INSERT INTO photos VALUES (1, 1, '', NULL, '2026', x'00');"
+            "INSERT INTO evidence VALUES (1, 7, 'face', x'01');"
+            "INSERT INTO sightings VALUES "
+            "(7, 1, 1, NULL, 'gate', NULL, NULL, NULL, 1, 2, 0.6, 1e-6, '[1,2,3,4]', NULL, NULL)"
         )
     old.close()
     with Gallery(home) as gallery:

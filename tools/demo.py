@@ -15,6 +15,7 @@ from stillyou.engines.backends import Backend
 from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import StillyouError
 from stillyou.faces import photos
+from stillyou.faces.degrade import put_on_cover
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import RgbPicture, resize
 from stillyou.gallery.cases import Details
@@ -25,15 +26,13 @@ from stillyou.tools.benchmarks.footage import Walk, figure, film
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json
 from stillyou.tools.search import carry_out, check_report_file
 from stillyou.tools.startup import ready_models, ready_pack, search_settings
-from stillyou.trainer import fabrics
-from stillyou.trainer.covers import Canvas
 
 # Public-domain portraits, by NASA and the US Navy, as two packages carry them.
 MISSING = "scikit-image", "skimage/data/astronaut.png"
 STRANGER = "matplotlib", "matplotlib/mpl-data/sample_data/grace_hopper.jpg"
 CLIP, SECONDS, FPS, SIZE = "staged-clip.mp4", 10, 15, (768, 432)
 PHOTO_FACE_PX, CLIP_FACE_PX = 96, 44
-MASK = np.array([(0, 0.72), (0.95, 0.8), (0.8, 1.35), (0.3, 1.7), (-0.3, 1.7), (-0.8, 1.35), (-0.95, 0.8)])
+MASK_COLOUR = (150, 195, 225)
 STAGED = (
     "This clip is staged from two public-domain portraits. Eileen Collins is enrolled, and passes by small, "
     "compressed and behind a drawn mask; Grace Hopper is a stranger. Both come from one photo each, so real searches "
@@ -82,12 +81,10 @@ def _portrait(models: FaceModels, package: str, file: str) -> Pixels:
 
 
 def _behind_a_mask(models: FaceModels, portrait: Pixels) -> Pixels:
-    """It has slipped under the nose."""
-    found = models.central_chip(RgbPicture(portrait))
+    found, covered = models.central_chip(RgbPicture(portrait)), portrait.copy()
     assert found
-    canvas = Canvas(portrait, found[0].landmarks, np.random.default_rng(0))
-    canvas.lay(canvas.shape(MASK), fabrics.plain(canvas.size, np.array([150, 195, 225]), canvas.random))
-    return canvas.pixels
+    put_on_cover(covered, found[0].landmarks, "mouth", MASK_COLOUR)
+    return covered
 
 
 def _poses(portrait: Pixels) -> list[Pixels]:

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from stillyou.trainer.run import Run
 
 T = TypeVar("T")
+MATCHING = {"detector", "recogniser"}  # the models that templates and calibrations depend on
 CALIBRATION = "calibration.npz"
 PROTOCOLS = {
     "detector": [Protocol.DETECTION],
@@ -85,16 +86,17 @@ def export(
             output.notice(f"{run.folder} is {states[role].progress:.0%} done. A run gains much at its end.")
         if data:
             _check_data(data, run)
+    source = _source(pack, runs.keys())
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".stillyou-") as scratch:
-        draft, specs, source = Path(scratch), {}, open_pack(pack)
+        draft, specs = Path(scratch), {}
         for role in PROTOCOLS:
             if role in runs:
                 output.say(f"Exporting the {role}.")
                 specs[role] = write_onnx(runs[role], states[role], draft).spec
                 continue
             kept = source.models[role]
-            if role not in ("detector", "recogniser") and kept.path.parent == BUILTIN_FOLDER != out:
+            if role not in MATCHING and kept.path.parent == BUILTIN_FOLDER != out:
                 continue  # every pack has these, and so follows their upgrades
             output.say(f"Taking the {role} model from {pack}.")
             specs[role] = msgspec.structs.replace(kept.spec, file=f"{role}.onnx")
@@ -107,7 +109,8 @@ def export(
 
         with ready_models(open_pack(scratch), backend) as models:
             lead = runs.get("recogniser") or runs.get("detector") or next(iter(runs.values()))
-            calibration = _calibrated(models, lead, people, source)
+            known = None if runs.keys() & MATCHING else binding.pack_calibration(source)
+            calibration = _calibrated(models, lead, people, known)
             (draft / CALIBRATION).write_bytes(calibration.to_bytes())
             for role, run in runs.items():
                 teachers = Path(run.config.teachers)
@@ -144,29 +147,47 @@ def _check_data(data: Path, run: "Run") -> None:
         teachers.yunet(Path(run.config.teachers))
 
 
-def _calibrated(models: FaceModels, run: "Run", count: int, source: Pack) -> Calibration:
-    """What the source pack's calibration knows of the same models is kept."""
+def _source(pack: str, replaced: Set[str]) -> Pack:
+    """A damaged pack is no obstacle if all that it must have is replaced."""
+    try:
+        return open_pack(pack)
+    except UsageError:
+        if replaced >= MATCHING:
+            return open_pack(BUILTIN)
+        raise
+
+
+def _calibrated(models: FaceModels, run: "Run", count: int, calibration: Calibration | None) -> Calibration:
+    """Adds what a calibration of the same detector and recogniser lacks."""
     pack = models.pack
-    calibration = binding.pack_calibration(source) if source.weights == pack.weights else None
     if calibration is None:
         try:
-            calibration = fitting.fit(_staged(strangers.stage, models, run, count), pack.weights)
+            calibration = fitting.fit(_staged(strangers.stage, models, run, count, ("val", "train")), pack.weights)
         except InputError as error:
             raise InputError(f'{run.folder}: it cannot be calibrated on its "strangers": {error}') from None
     if calibration.restoring.restorer == pack.restorer:
         return calibration
-    covered = _staged(strangers.stage_covered, models, run, min(count, restoring.ENOUGH_PEOPLE))
+    covered = _staged(strangers.stage_covered, models, run, min(count, restoring.ENOUGH_PEOPLE), ("val",))
+    if len(covered) < restoring.MIN_PEOPLE:
+        output.notice(
+            f"restored faces will not count towards a match: that takes {restoring.MIN_PEOPLE} held-out strangers "
+            f"whose cover is found, and there are {len(covered)}."
+        )
     return restoring.weighed(calibration, covered, pack.restorer)
 
 
 def _staged(
-    stage: Callable[[FaceModels, Picture, np.random.Generator], T | None], models: FaceModels, run: "Run", count: int
+    stage: Callable[[FaceModels, Picture, np.random.Generator], T | None],
+    models: FaceModels,
+    run: "Run",
+    count: int,
+    splits: tuple[str, ...],
 ) -> list[T]:
-    """One photo of each person: first those held out from training, and never those of a test split."""
+    """One photo of each person, those held out from training first."""
     from stillyou.trainer.layouts import PhotoSet
 
     sets = [PhotoSet(Path(path)) for path in run.config.strangers or run.config.faces]
-    chosen = {(s.name, p.person or p.file): (s, p) for s in sets for p in s.photos if p.split != "test"}
+    chosen = {(s.name, p.person or p.file): (s, p) for s in sets for p in s.photos if p.split in splits}
     listed = list(chosen.values())
     shuffled = [listed[index] for index in np.random.default_rng(0).permutation(len(listed))]
     shuffled.sort(key=lambda item: item[1].split != "val")

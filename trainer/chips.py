@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stillyou.arrays import Floats, Pixels
+from stillyou.arrays import Array, Floats, Pixels
 from stillyou.faces.align import CHIP_PX
 from stillyou.faces.picture import resize
 from stillyou.trainer import covers, damage
@@ -31,18 +31,18 @@ class Chips:
         self.faces = Composites(crops)
         self._scenes = [resize(scene.pixels(), (SCENE_PX, SCENE_PX)) for scene in scenes[:MAX_SCENES]]
 
-    def draw(self, index: int, random: np.random.Generator, *, layers: int, poor: bool, mixed: float = 0) -> Chip:
+    def draw(self, index: int, random: np.random.Generator, *, layers: int, poor: bool) -> Chip:
         """A face behind `layers` covers. `poor` is through a poor camera, which sees the covers no better."""
         # Landmarks that are hidden or blurred are misplaced, and the chip with them.
         error = 1 + 0.6 * (layers > 0) + 0.3 * poor
-        matrix = cv2.getRotationMatrix2D(
+        matrix: Array = cv2.getRotationMatrix2D(
             (CROP_PX / 2, MARGIN_PX + 70), random.normal(0, 2.5 * error), random.normal(1, 0.03 * error)
         )
         matrix[:, :2] += (stretch := random.normal(0, 0.015, (2, 2)))
         matrix[:, 2] += random.normal(0, 1.3 * error, 2) - MARGIN_PX - stretch.sum(1) * CROP_PX / 2
         if random.random() < 0.5:
             matrix[0] = (0, 0, CHIP_PX - 1) - matrix[0]
-        pixels = self.faces.dressed(index, random, mixed=mixed, cropped=CROPPED)
+        pixels = self.faces.dressed(index, random, cropped=CROPPED)
         bare = cv2.warpAffine(pixels, matrix, (CHIP_PX, CHIP_PX))
         landmarks = self.faces.crops[index].faces()[0].landmarks @ matrix[:, :2].T + matrix[:, 2]
 
@@ -55,7 +55,7 @@ class Chips:
         seen, hidden = canvas.pixels, canvas.hidden
         if layers and not bare[:4, :4].any():  # nothing reaches beyond the edge of a tight photo
             beyond = cv2.morphologyEx(cv2.inRange(bare, np.zeros(3), np.full(3, 4.0)), cv2.MORPH_OPEN, np.ones((5, 5)))
-            seen, hidden = cv2.bitwise_and(seen, seen, mask=~beyond), hidden * (beyond == 0)
+            seen, hidden = cv2.bitwise_and(seen, seen, mask=cv2.bitwise_not(beyond)), hidden * (beyond == 0)
 
         both = np.hstack([bare, seen]) if layers else bare
         if poor or random.random() < RELIT:

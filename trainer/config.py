@@ -54,6 +54,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     )
     weight_decay: Share = 0.05
     damaged: Share = 0.5  # the share of pictures that the student sees as a poor camera would
+    pixels_alone: Share = 0  # of a new inpainter's run: the other losses teach it nothing until it draws faces
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
 
 

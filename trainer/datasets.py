@@ -28,7 +28,9 @@ class Dataset:
     def table(self, name: str = "index", split: str | None = None) -> list[dict[str, str]]:
         """The rows of a split. A table without splits is all for testing."""
         rows = csv.DictReader((self._root / f"{name}.csv").read_text("utf-8-sig").splitlines())
-        return [row for row in rows if split in (None, row.get("split", "test"))]
+        if not (chosen := [row for row in rows if split in (None, row.get("split", "test"))]):
+            raise InputError(f"{self.name}: {name}.csv has no {split or 'usable'} rows. See docs/measurements.md.")
+        return chosen
 
     def files(self) -> list[str]:
         return sorted(entry.name for entry in self._root.iterdir() if not entry.name.endswith(".csv"))

@@ -15,7 +15,7 @@ from stillyou.engines.agreement import trial_pictures
 from stillyou.engines.manifest import ModelSpec
 from stillyou.engines.onnxruntime_runner import OnnxRuntimeRunner
 from stillyou.engines.packs import Model
-from stillyou.errors import StillyouError
+from stillyou.errors import StillyouError, UsageError
 from stillyou.files import sha256
 from stillyou.trainer.cards import licence
 from stillyou.trainer.recipe import infer
@@ -23,11 +23,17 @@ from stillyou.trainer.run import RECIPES, Checkpoint, Run
 from stillyou.trainer.unfolding import PAST, STORED
 
 OPSET = 18
+MAX_WEIGHTS = 500_000_000  # in FP32, they must fit protobuf's 2 GB
 MAX_ERROR = 0.01  # as a share of an output's size; storing weights in FP16 accounts for a tenth of it
 
 
 def export(run: Run, state: Checkpoint, folder: Path) -> Model:
     network = run.finished(state)
+    if (count := sum(weights.numel() for weights in network.parameters())) > MAX_WEIGHTS:
+        raise UsageError(
+            f"{run.folder}: {count // 10**6} million weights are too many for an ONNX file. Measure it with "
+            '`stillyou evaluate age --run`, or make it the "teacher" of a smaller model.'
+        )
     path, facts = folder / f"{run.config.model}.onnx", RECIPES[run.config.model].spec
     graph = _compact(_traced(network, facts.get("size")))
     helper.set_model_props(graph, {PAST: msgspec.json.encode(state.past).decode()})

@@ -55,7 +55,7 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
     if run.progress(state) == 1:
         return
     state.progress, state.finish = run.progress(state), {}
-    began, saved_s = time.monotonic() - state.seconds, state.seconds
+    began, save_at_s = time.monotonic() - state.seconds, state.seconds + SAVE_EVERY_S
     reports = min(REPORTS, 1 + config.steps // 30)
     recent: dict[str, list[float]] = defaultdict(list)
     for batch in _batches(run, recipe, network, state, place):
@@ -87,10 +87,11 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
         if place.rank == 0 and due:
             _report(run, recipe, network, state, {name: float(np.mean(values)) for name, values in recent.items()})
             recent.clear()
-        if place.rank == 0 and (due or state.seconds > saved_s + SAVE_EVERY_S):
+        if place.rank == 0 and (due or state.seconds > save_at_s):
             state.network, state.optimisers = network.state_dict(), [stepper.state_dict() for stepper in steppers]
+            saving = time.monotonic()
             run.save(state)
-            saved_s = state.seconds
+            save_at_s = state.seconds + max(SAVE_EVERY_S, 20 * (time.monotonic() - saving))  # gigabytes, for Swin-L
         yield state
         if state.progress == 1:
             return

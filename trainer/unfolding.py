@@ -25,15 +25,23 @@ class Past(msgspec.Struct):
     sets: dict[str, int]
 
 
-def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
-    """A state with which `network` answers as the file does. Layers that only training uses keep what they have."""
-    model = onnx.load(path)
-    notes = {note.key: note.value for note in model.metadata_props}
+def past_of(path: Path) -> Past:
+    notes = {note.key: note.value for note in onnx.load(path).metadata_props}
     if PAST not in notes:
         raise UsageError(f'{path}: "start_from" needs a pack from `stillyou export`, version 0.2.0 or later.')
+    return msgspec.json.decode(notes[PAST], type=Past)
+
+
+def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
+    """A state with which `network` answers as the file does. Of the layers that only training uses, hints start at zero
+    and the others as they are."""
+    past, model = past_of(path), onnx.load(path)
     stored = {tensor.name.removesuffix(STORED): tensor for tensor in model.graph.initializer}
     weights = {name: torch.tensor(numpy_helper.to_array(tensor)).float() for name, tensor in stored.items()}
-    state = {name: weights.get(name, tensor) for name, tensor in network.state_dict().items()}
+    state = {
+        name: weights.get(name, tensor * (not name.startswith("hints.")))
+        for name, tensor in network.state_dict().items()
+    }
     unlike = UsageError(f'{path}: "start_from" needs the same [network]. Its card gives the widths and depths.')
     if any(state[name].shape != tensor.shape for name, tensor in network.state_dict().items()):
         raise unlike
@@ -51,7 +59,7 @@ def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
         state |= {f"{norm}.weight": 1 / gain, f"{norm}.bias": bias, f"{norm}.running_var": torch.ones_like(bias)}
     if norms:
         raise unlike
-    return state, msgspec.json.decode(notes[PAST], type=Past)
+    return state, past
 
 
 @torch.no_grad()

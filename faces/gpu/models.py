@@ -74,12 +74,12 @@ class GpuModels(FaceModels):
     _detector_type = GpuDetector
 
     def warm_up(self) -> None:
-        super().warm_up()
         luma, chroma = np.zeros((128, 128), np.uint8), np.zeros((64, 64), np.uint8)
         blank = DevicePicture.upload(YuvPicture(luma, chroma, chroma))
         face = blank, Face(np.array([20.0, 20, 100, 100]), TEMPLATE, 1.0)
         for power in range(self.recogniser.max_batch.bit_length()):
             self.recognise([face] * 2**power)
+            self.examiner.warm_up(2**power)
         for power in range(self.detector.runner.max_batch.bit_length()):
             for large in (100.0, 180.0):
                 self.detector.refine([(blank, replace(face[1], box=np.array([20, 20, large, large])))] * 2**power)

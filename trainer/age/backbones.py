@@ -55,8 +55,8 @@ class TimmBody(Backbone):
             raise UsageError(f'"backbone": timm has no model {name}.')
         self._name, self._size_px, self._swin = name, size_px, name.startswith("swin")
         self._options: dict[str, Any] = {"features_only": True} | ({"img_size": size_px} if self._swin else {})
-        self.body: Any = timm.create_model(name, **self._options)
-        self.widths = self.body.feature_info.channels()[-4:]
+        body: Any = timm.create_model(name, **self._options)
+        self.body, self.widths = body, body.feature_info.channels()[-4:]
 
     def forward(self, chips: Tensor) -> list[Tensor]:
         pixels = functional.interpolate(chips[..., 24:, 12:100], self._size_px, mode="bilinear")  # a tight crop

@@ -110,7 +110,7 @@ class Estimator(nn.Module):
         sides = [faces, faces.flip(3)] if self._settings.mirror else [faces]
         both = torch.cat(sides)
         years, odds = (
-            torch.cat(parts).unflatten(0, (len(parts) * len(sides), -1)).mean(0)
+            torch.unflatten(torch.cat(parts), 0, (len(parts) * len(sides), -1)).mean(0)
             for parts in zip(*(member(both) for member in self.members), strict=True)
         )
         return [years, (odds * self.sharpness).softmax(1)]

@@ -12,12 +12,12 @@ from torch.nn import functional
 
 from stillyou.arrays import Floats, Pixels
 from stillyou.engines.backends import open_runner
-from stillyou.engines.packs import open_pack
+from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import UsageError
 from stillyou.faces.age import RANGE, YEARS, Age, read_age
 from stillyou.faces.align import CHIP_PX
 from stillyou.faces.restore import restored
-from stillyou.trainer import labelling
+from stillyou.trainer import labelling, unfolding
 from stillyou.trainer.age.network import Estimator, Member
 from stillyou.trainer.age.samples import Samples
 from stillyou.trainer.config import Config
@@ -37,9 +37,13 @@ class AgeRecipe(Recipe):
 
     def __init__(self, config: Config, cache: Cache) -> None:
         self._settings = settings = config.age
-        self.helpers = _trained(Path(settings.teacher)) if settings.teacher else nn.Module()
+        self.helpers, taught_on = _trained(Path(settings.teacher)) if settings.teacher else (nn.Module(), {})
         self._inpainter = open_runner(open_pack(settings.inpainter).inpainter) if settings.inpainter else None
         crops = cache.splits(config.faces, labelling.crop)
+        # The card credits all that it learns from, at second hand too.
+        if settings.pretrained and not settings.backbone:
+            cache.counts = unfolding.past_of(open_pack(BUILTIN).recogniser.path).sets | cache.counts
+        cache.counts = taught_on | cache.counts
         self.draw, self._held_out, self._crops = Samples(crops.train, config), Samples(crops.val, config), crops.val
 
     @staticmethod
@@ -121,7 +125,7 @@ def _read(years: Floats, shares: Floats) -> Floats:
 
 def estimator_of(folder: Path) -> Callable[[Sequence[Pixels]], list[Age]]:
     """A run's network, which need not be small enough to export."""
-    network = _trained(folder).to("cuda" if torch.cuda.is_available() else "cpu")
+    network = _trained(folder)[0].to("cuda" if torch.cuda.is_available() else "cpu")
 
     def estimate(chips: Sequence[Pixels]) -> list[Age]:
         years, shares = answers(network, np.array(chips))
@@ -130,10 +134,12 @@ def estimator_of(folder: Path) -> Callable[[Sequence[Pixels]], list[Age]]:
     return estimate
 
 
-def _trained(folder: Path) -> nn.Module:
+def _trained(folder: Path) -> tuple[nn.Module, dict[str, int]]:
+    """A run's network, and the sets that it learnt from."""
     from stillyou.trainer.run import Run  # which imports every recipe
 
     run = Run.open(folder)
     if run.config.model != "age":
         raise UsageError(f"{folder}: not the run of an age model.")
-    return run.finished(run.trained()).requires_grad_(False)
+    state = run.trained()
+    return run.finished(state).requires_grad_(False), state.sets

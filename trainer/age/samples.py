@@ -25,9 +25,10 @@ class Samples:
                 f'{", ".join(config.faces)}: too few pictures have an age. Both train and val need some: give an "age" '
                 "column."
             )
-        ages = np.array([round(min(crops[index].age or 0, YEARS - 1)) for index in self.known])
+        known = [crop for crop in crops if crop.age is not None]
+        ages = np.array([round(min(crop.age or 0, YEARS - 1)) for crop in known])
         chances = np.convolve(np.bincount(ages, minlength=YEARS), np.ones(5), "same")[ages] ** -EVENING
-        people = np.unique([crops[index].person or str(index) for index in self.known], return_inverse=True)[1]
+        people = np.unique(np.array([crop.person or str(n) for n, crop in enumerate(known)]), return_inverse=True)[1]
         folds = config.age.folds
         kept = [chances * (people % folds != fold) for fold in range(folds)] if folds > 1 else [chances]
         self.chances = [part / part.sum() for part in kept]  # for each member of the ensemble

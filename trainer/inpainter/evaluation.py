@@ -28,16 +28,18 @@ def inpainting(models: FaceModels, data: Path, tracked: Tracked, limit: int | No
             if (found := models.central_chip(picture)) is None:
                 continue
             face, bare = found
+            shown = align(RgbPicture(np.full_like(picture.pixels, 255)), face.landmarks)[..., 0] > 0  # no black margin
             for part in covers.RECTANGLES:
                 drawn = covers.put_on(np.zeros_like(picture.pixels), face, partial(covers.rectangle, part=part))
-                hole = align(RgbPicture(drawn.pixels), face.landmarks).any(-1)
+                hole = align(RgbPicture(drawn.pixels), face.landmarks)[..., 0] > 0
                 (ours,) = models.examiner.restore([bare], [hole])
-                blanked = bare * ~hole[..., None]
+                blanked = np.where(hole[..., None], np.uint8(0), bare)
                 telea = cv2.inpaint(blanked, hole.astype(np.uint8), TELEA_RADIUS_PX, cv2.INPAINT_TELEA)
                 inside = _psnr(ours[hole], bare[hole])
+                _, similarity = structural_similarity(ours, bare, channel_axis=2, full=True)  # type: ignore[no-untyped-call]
                 for key, value in {
-                    ("PSNR", "dB"): _psnr(ours, bare),
-                    ("SSIM", ""): structural_similarity(ours, bare, channel_axis=2),  # type: ignore[no-untyped-call]
+                    ("PSNR", "dB"): _psnr(ours[shown], bare[shown]),
+                    ("SSIM", ""): float(similarity[shown].mean()),
                     ("PSNR inside the hole", "dB"): inside,
                     ("PSNR inside the hole, over Telea", "dB"): inside - _psnr(telea[hole], bare[hole]),
                 }.items():

@@ -1,6 +1,7 @@
 """The gated-convolution generator and its SN-PatchGAN discriminator. Equations are those of the age paper."""
 
 from itertools import pairwise, product
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,7 @@ def contextual_attention(maps: Tensor, hole: Tensor) -> Tensor:
     # Far enough below any cosine to get no weight, and within FP16.
     scores = SHARPNESS * (units.transpose(1, 2) @ units - 4 * hole.flatten(2))  # (batch, cells, sources)
     blends = (patches @ scores.softmax(2).transpose(1, 2)).unflatten(2, (height, width))
-    parts = functional.pad(blends, (1, 1, 1, 1)).split(channels, 1)
+    parts = torch.split(functional.pad(blends, (1, 1, 1, 1)), channels, 1)
     pasted = torch.stack([window(part, 2 - y, 2 - x) for part, (y, x) in zip(parts, _SHIFTS, strict=True)]).mean(0)
     return maps + hole * (pasted - maps)
 
@@ -84,7 +85,7 @@ class Discriminator(nn.Module):
 
     def forward(self, real: Tensor, fake: Tensor, hole: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Verdicts on both that train only the discriminator, and on `fake` that train only the generator."""
-        weights = [(layer.weight, layer.bias) for layer in self.layers.children()]
+        weights: list[Any] = [(layer.weight, layer.bias) for layer in self.layers.children()]
 
         def judge(pixels: Tensor, learns: bool) -> Tensor:
             maps = torch.cat([pixels, hole], 1)

@@ -21,9 +21,7 @@ from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
 from stillyou.trainer.recogniser.network import Teacher
 
 COARSE, REFINED, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.15, 0.015  # weights of the losses
-# The discriminator and the teacher cost more than the generator, and teach it nothing until it draws faces.
-PIXELS_ALONE = 0.45  # of a run
-JUDGED = 0.35  # of a batch, after that
+JUDGED = 0.35  # the share of a batch that the discriminator and the teacher see: they cost more than the generator
 VALIDATED = 200
 
 
@@ -48,6 +46,7 @@ class InpainterRecipe(Recipe):
 
     def __init__(self, config: Config, cache: Cache) -> None:
         self.helpers = Teacher(teachers.file_of(Path(config.teachers), teachers.EDGEFACE))
+        self._pixels_alone = 0 if config.start_from else config.pixels_alone
         crops = cache.splits(config.faces, labelling.crop)
         self.draw = Holes(Chips(crops.train), config.batch_size, config.damaged)
         self._held_out = Holes(Chips(crops.val), min(VALIDATED, 4 * len(crops.val)), 0)(np.random.default_rng(0))
@@ -58,7 +57,7 @@ class InpainterRecipe(Recipe):
 
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
         bare = as_input(batch["bare"])
-        judged = progress >= PIXELS_ALONE
+        judged = progress >= self._pixels_alone
         real = bare[: round(JUDGED * len(bare)) if judged else 1]
         coarse, refined, hole, on_real, on_fake, fooled = network(as_input(batch["holed"]), real)
         area = 3 * hole.float().sum().clamp(min=1)
