@@ -50,6 +50,7 @@ def take_place() -> Iterator[Place]:
         place = Place(device, torch.cuda.is_bf16_supported(including_emulation=False), rank, processes, share - 1)
     else:
         torch.set_num_threads(share)
+        torch.set_flush_denormal(True)  # a softmax makes many, and each costs a hundred cycles
         _keep_freed_memory()
         place = Place(torch.device("cpu"), has_bf16(), rank, processes, 0)
     cv2.setNumThreads(0)

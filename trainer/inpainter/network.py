@@ -66,6 +66,7 @@ class Generator(nn.Module):
 
     def forward(self, holed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The coarse and the refined picture, and the hole, which comes in as pure white."""
+        holed = holed.contiguous()  # with three channels last, multiplying by the hole is slow
         hole = (holed.amin(1, keepdim=True) > WHITE).to(holed.dtype)
         known = holed * (1 - hole)
         coarse = known + hole * self.sketch(self.coarse(torch.cat([known, hole], 1), self.places))

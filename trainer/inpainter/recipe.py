@@ -20,8 +20,8 @@ from stillyou.trainer.labelling import Cache
 from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
 from stillyou.trainer.recogniser.network import Teacher
 
-COARSE, REFINED, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.15, 0.015  # weights of the losses
-JUDGED = 0.35  # the share of a batch that the discriminator and the teacher see: they cost more than the generator
+COARSE, REFINED, FEATURES, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.6, 0.1, 0.03  # weights of the losses
+JUDGED = 0.45  # the share of a batch that the discriminator and the teacher see: they cost more than the generator
 VALIDATED = 200
 
 
@@ -56,7 +56,7 @@ class InpainterRecipe(Recipe):
         return Inpainter(config.network)
 
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
-        bare = as_input(batch["bare"])
+        bare = as_input(batch["bare"]).contiguous()
         judged = progress >= self._pixels_alone
         real = bare[: round(JUDGED * len(bare)) if judged else 1]
         coarse, refined, hole, on_real, on_fake, fooled = network(as_input(batch["holed"]), real)
@@ -70,8 +70,12 @@ class InpainterRecipe(Recipe):
             return losses
         # Shifted at random, or the generator learns a pattern that pleases the teacher's grid of patches.
         shift = torch.randint(-2, 2, (2,)).tolist()
-        likeness = self._likeness(refined[: len(real)].roll(shift, (2, 3)), real.roll(shift, (2, 3)))
-        return losses | {"identity": IDENTITY * (1 - likeness.mean()), "adversarial": ADVERSARIAL * -fooled.mean()}
+        likeness, distance = self._compared(refined[: len(real)].roll(shift, (2, 3)), real.roll(shift, (2, 3)))
+        return losses | {
+            "features": FEATURES * distance,
+            "identity": IDENTITY * (1 - likeness),
+            "adversarial": ADVERSARIAL * -fooled.mean(),  # equation 6
+        }
 
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
         bare, holes = self._held_out["bare"], self._held_out["holed"]
@@ -81,11 +85,18 @@ class InpainterRecipe(Recipe):
         errors = np.square(pixels - bare.astype(np.float32))[holes.min(-1) == 255]
         figures = {
             "PSNR inside the hole": float(10 * np.log10(255**2 / errors.mean())),
-            "cosine with the bare face": float(self._likeness(restored, real).mean()),
+            "cosine with the bare face": float(self._compared(restored, real)[0]),
         }
         return figures, list(np.concatenate([holes, pixels, bare], axis=2)[:32])
 
-    def _likeness(self, restored: Tensor, real: Tensor) -> Tensor:
+    def _compared(self, restored: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """By the teacher: the cosine of their embeddings, and how far apart its earlier maps are. The maps say where
+        an eye or a lip belongs, which the embedding alone does not."""
         with torch.no_grad():
-            person = self.helpers(real)[0]
-        return functional.cosine_similarity(self.helpers(restored)[0].float(), person.float())
+            person, aims = self.helpers(real)
+        embedding, stages = self.helpers(restored)
+        distances = [
+            (ours - aim).abs().float().mean() / aim.float().std((0, 2, 3)).mean()
+            for ours, aim in zip(stages[:3], aims[:3], strict=True)
+        ]
+        return functional.cosine_similarity(embedding.float(), person.float()).mean(), torch.stack(distances).mean()
