@@ -34,6 +34,8 @@ def disagreement(model: Model, runner: Runner[Any], pictures: Sequence[Pixels] =
         cosine = (unit(actual[0]) * unit(expected[0])).sum(-1).min()
         return None if cosine >= least else f"an embedding's cosine with the reference is {cosine:.4f}, under {least}"
     if model.spec.kind == "occlusion":
+        if (shift_px := abs(actual[1] - expected[1]).max()) > MAX_SHIFT_PX:
+            return f"a landmark is {shift_px:.1f} px from the reference"
         flipped = ((actual[0] > 0) != (expected[0] > 0)).mean()
         return None if flipped <= MAX_FLIPPED else f"its covers differ from the reference in {flipped:.1%} of pixels"
     if model.spec.kind == "inpainting":

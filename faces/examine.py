@@ -1,25 +1,26 @@
-"""Checks faces for covers, restores what is covered, and estimates their age."""
+"""Checks faces for covers, sets covered ones straight and restores them, and estimates their age."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 
-from stillyou.arrays import Array, Pixels
+from stillyou.arrays import Array, Floats, Pixels
 from stillyou.engines.backends import Backend, open_runner
 from stillyou.engines.packs import Pack
 from stillyou.engines.runner import Runner
 from stillyou.faces.age import Age, read_age
-from stillyou.faces.align import CHIP_PX
+from stillyou.faces.align import CHIP_PX, similarity
 from stillyou.faces.occlusion import Cover
 from stillyou.faces.restore import restored
 
 
 @dataclass(frozen=True)
 class Examined:
-    chip: Pixels
+    chip: Pixels  # aligned anew, if it is covered
     cover: Cover
     restored: Pixels | None  # only of a face that counts as covered
 
@@ -38,11 +39,16 @@ class Examiner:
     def examine(self, chips: Sequence[Pixels]) -> list[Examined]:
         if not chips:
             return []
-        covers = [Cover(odds > 0) for odds in self._occlusion(chips)[0].reshape(-1, CHIP_PX, CHIP_PX)]
-        covered = [index for index, cover in enumerate(covers) if cover.counts]
-        filled = self.restore([chips[index] for index in covered], [covers[index].hole() for index in covered])
-        of_chip = dict(zip(covered, filled, strict=True))
-        return [Examined(chips[index], cover, of_chip.get(index)) for index, cover in enumerate(covers)]
+        odds, points = self._occlusion(chips)
+        covers = [Cover(mask) for mask in odds.reshape(-1, CHIP_PX, CHIP_PX) > 0]
+        faces = [Examined(chip, cover, None) for chip, cover in zip(chips, covers, strict=True)]
+        covered = {n: _realigned(face, points[n]) for n, face in enumerate(faces) if face.cover.counts}
+        holes = [face.cover.hole() for face in covered.values()]
+        for (n, face), pixels in zip(
+            covered.items(), self.restore([f.chip for f in covered.values()], holes), strict=True
+        ):
+            faces[n] = replace(face, restored=pixels)
+        return faces
 
     def restore(self, chips: Sequence[Pixels], holes: Sequence[Array]) -> list[Pixels]:
         return restored(self._inpainter, chips, holes) if chips else []
@@ -81,3 +87,12 @@ class Examiner:
     def _open(self, role: str) -> Runner[Any]:
         self._opened.append(open_runner(self._pack.models[role], self._backend, self._threads))
         return self._opened[-1]
+
+
+def _realigned(face: Examined, points: Floats) -> Examined:
+    """A detector can only guess at hidden landmarks. The occlusion model has learnt to guess better."""
+    matrix, size = similarity(points), (CHIP_PX, CHIP_PX)
+    chip = cv2.warpAffine(face.chip, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    mask = face.cover.pixels.astype(np.uint8) * np.uint8(255)
+    cover = Cover(cv2.warpAffine(mask, matrix, size, borderMode=cv2.BORDER_REPLICATE) > 127)
+    return Examined(chip, cover, None) if cover.counts else face

@@ -9,7 +9,7 @@ from stillyou.gallery.calibration import Calibration, Restoring
 from stillyou.gallery.fitting import SAME_PERSON
 from stillyou.gallery.strangers import Covered
 
-WEIGHTS = (0.2, 0.35, 0.5)  # the original pixels always count for at least half
+WEIGHTS = (0.25, 0.4, 0.55, 0.7)  # the original pixels always count too
 MIN_PEOPLE, ENOUGH_PEOPLE = 200, 1500
 UPPER = 0.002  # the share of strangers' pairs whose mean strength stands for their tail
 SLACK = 0.03  # of a strength: what chance alone does to that mean

@@ -58,10 +58,9 @@ def stage_covered(models: FaceModels, picture: Picture, random: np.random.Genera
     if (found := models.central_chip(picture)) is None:
         return None
     camera = replace(Camera.random(random), cover="mouth" if random.random() < 0.7 else "eyes")
-    views = models.examiner.examine([chip for _, chip in _views(models, camera, picture, found[0], random, 1)])
-    if not views or views[0].restored is None:
-        return None
-    return Covered(*models.embed([found[1], views[0].chip, views[0].restored]))
+    chips = [chip for _, chip in _views(models, camera, picture, found[0], random, 1)]
+    restored = [face.restored for face in models.examiner.examine(chips) if face.restored is not None]
+    return Covered(*models.embed([found[1], *chips, *restored])) if restored else None
 
 
 def _views(

@@ -116,13 +116,13 @@ class Analyser:
         chips, embeddings = self._models.recognise([(v.picture, face) for v, face in zip(wanted, faces, strict=True)])
         examined = self._models.examiner.examine(chips)
         ages, restored = self._models.examiner.ages(examined), self._models.embed_restored(examined)
-        for view, face, embedding, seen, age, other in zip(
-            wanted, faces, embeddings, examined, ages, restored, strict=True
+        for view, face, chip, embedding, seen, age, other in zip(
+            wanted, faces, chips, embeddings, examined, ages, restored, strict=True
         ):
             frame, covered = view.result.frame, round(seen.cover.share, 3)
             self._scenes[frame.source].pickers[view.track].took(frame.time_s, view.quality, view.look, embedding)
             filled = None if other is None else Restored(seen.whole.tobytes(), other.tobytes())
-            worth = quality(face, seen.chip, covered)
+            worth = quality(face, chip, covered)
             view.result.views.append(View(view.track, _box(face.box), worth, embedding.tobytes(), covered, age, filled))
 
 

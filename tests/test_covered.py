@@ -18,6 +18,7 @@ from stillyou.arrays import unit
 from stillyou.engines.packs import open_pack
 from stillyou.faces import photos
 from stillyou.faces.age import YEARS, Age, Steadier, read_age
+from stillyou.faces.align import align
 from stillyou.faces.picture import RgbPicture
 from stillyou.faces.redact import MARK
 from stillyou.gallery import binding, restoring, sightings
@@ -65,8 +66,18 @@ def test_uncovered_pixels_stay_and_a_face_without_eyes_or_mouth_gets_no_age(mode
     bare, one, both = faces = models.examiner.examine([chip, masked, hidden])
     assert bare.restored is None and [age is None for age in models.examiner.ages(faces)] == [False, False, True]
     hole = one.cover.hole()
-    assert np.array_equal(one.restored[~hole], masked[~hole]) and both.cover.share > one.cover.share
+    assert np.array_equal(one.restored[~hole], one.chip[~hole]) and both.cover.share > one.cover.share
     assert abs(one.restored - chip.astype(int))[hole].mean() < 0.6 * abs(masked - chip.astype(int))[hole].mean()
+
+
+def test_a_covered_face_is_set_straight(models, portrait):
+    picture = RgbPicture(photos.read_photo(portrait(1)))
+    face, chip = models.central_chip(picture)
+    covered = RgbPicture(covers.put_on(picture.pixels, face, MOUTH).pixels)
+    astray = align(covered, face.centre + 1.12 * (face.landmarks - face.centre) + (0, 0.05 * face.width))
+    (seen,) = models.examiner.examine([astray])
+    before, after = (abs(pixels - chip.astype(int))[35:62, 25:87].mean() for pixels in (astray, seen.chip))
+    assert after < 0.7 * before
 
 
 def test_restore_shows_its_work_marks_it_and_overwrites_no_photo(stillyou, behind, portrait, tmp_path):
@@ -142,7 +153,7 @@ def test_the_range_is_the_middle_of_the_distribution():
     assert read_age(31.5, shares) == Age(30.5, 21.5, 37.5)
 
 
-@pytest.mark.parametrize(("kind", "weight"), [("faithful", 0.5), ("inventive", 0), ("flattering", 0)])
+@pytest.mark.parametrize(("kind", "weight"), [("faithful", 0.7), ("inventive", 0), ("flattering", 0)])
 def test_restored_faces_count_only_where_they_find_more_at_the_same_rate(calibration, kind, weight):
     random = np.random.default_rng(0)
 

@@ -88,7 +88,7 @@ def test_normalisation_stays_in_fp32(trt, tmp_path, decomposed):
         ("recogniser", lambda outputs: [outputs[0] * np.inf], "overflows"),
         ("detector", lambda outputs: [*outputs[:6], *(boxes + 0.2 for boxes in outputs[6:9]), *outputs[9:]], "px"),
         ("detector", lambda outputs: [*(scores * 0.8 for scores in outputs[:3]), *outputs[3:]], "score"),
-        ("occlusion", lambda outputs: [np.roll(outputs[0], 4, 2)], "of pixels"),
+        ("occlusion", lambda outputs: [np.roll(outputs[0], 4, 2), outputs[1]], "of pixels"),
         ("inpainter", lambda outputs: [outputs[0] + 0.03], "grey levels"),
         ("age", lambda outputs: [outputs[0], np.roll(outputs[1], 1, -1)], "years"),
     ],

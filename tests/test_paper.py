@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from training import config, total_loss
 
 from stillyou.engines.packs import BUILTIN_FOLDER, open_pack
@@ -66,6 +67,7 @@ def test_every_config_describes_a_network(torch, path):
     from stillyou.trainer.run import RECIPES
 
     settings = read_config(path)
+    settings = replace(settings, age=replace(settings.age, folds=1))
     with torch.device("meta"):
         network = RECIPES[settings.model].network(settings).eval()
         assert len(network(torch.zeros(2, 3, *RECIPES[settings.model].spec.get("size", (128, 128)))))

@@ -135,7 +135,7 @@ def test_a_run_from_the_builtin_pack_begins_with_its_answers_and_its_credits(tor
     unfolding.settle(network, lambda: network(as_input(batch)))
     with torch.no_grad(), open_runner(open_pack("builtin").models[model], "onnxruntime") as exported:
         ours, theirs = infer(network.eval(), pictures)[0].numpy(), exported(pictures)[0]
-    theirs = theirs if model in ("detector", "age") else theirs[0]
+    theirs = theirs if model in ("detector", "occlusion", "age") else theirs[0]
     assert np.linalg.norm(ours.ravel() - theirs.ravel()) < 0.05 * np.linalg.norm(theirs)
 
 

@@ -7,14 +7,15 @@ import cv2
 import numpy as np
 
 from stillyou.arrays import Array, Floats, Pixels
-from stillyou.faces.align import CHIP_PX
+from stillyou.faces.align import CHIP_PX, TEMPLATE
 from stillyou.faces.picture import resize
 from stillyou.trainer import covers, damage
 from stillyou.trainer.composites import Composites
 from stillyou.trainer.labelling import CROP_PX, MARGIN_PX, Labelled
 
-CROPPED, GREY, RELIT, GLASSES = 0.25, 0.15, 0.6, 0.06  # shares of the faces
+CROPPED, GREY, RELIT, GLASSES = 0.35, 0.15, 0.6, 0.06  # shares of the faces
 SMALLEST = 0.28  # of a chip: a face 22 px wide
+MIRRORED = [1, 0, 2, 4, 3]
 SCENE_PX = 160
 MAX_SCENES = 2000
 
@@ -24,6 +25,7 @@ class Chip:
     bare: Pixels
     seen: Pixels  # the same behind its covers
     hidden: Floats  # (112, 112), from 0 to 1
+    template: Floats  # (5, 2): where the points lie that a well aligned chip has at `TEMPLATE`
 
 
 class Chips:
@@ -31,17 +33,18 @@ class Chips:
         self.faces = Composites(crops)
         self._scenes = [resize(scene.pixels(), (SCENE_PX, SCENE_PX)) for scene in scenes[:MAX_SCENES]]
 
-    def draw(self, index: int, random: np.random.Generator, *, layers: int, poor: bool) -> Chip:
-        """A face behind `layers` covers. `poor` is through a poor camera, which sees the covers no better."""
-        # Landmarks that are hidden or blurred are misplaced, and the chip with them.
-        error = 1 + 0.6 * (layers > 0) + 0.3 * poor
+    def draw(self, index: int, random: np.random.Generator, *, layers: int, poor: bool, astray: float = 1) -> Chip:
+        """A face behind `layers` covers. `poor` is through a poor camera, which sees the covers no better. Its
+        alignment is `astray` times as far off as a bare face's usually is."""
+        error = astray * (0.8 + 0.3 * poor)
         matrix: Array = cv2.getRotationMatrix2D(
             (CROP_PX / 2, MARGIN_PX + 70), random.normal(0, 2.5 * error), random.normal(1, 0.03 * error)
         )
         matrix[:, :2] += (stretch := random.normal(0, 0.015, (2, 2)))
         matrix[:, 2] += random.normal(0, 1.3 * error, 2) - MARGIN_PX - stretch.sum(1) * CROP_PX / 2
-        if random.random() < 0.5:
+        if mirrored := random.random() < 0.5:
             matrix[0] = (0, 0, CHIP_PX - 1) - matrix[0]
+        template = (TEMPLATE[MIRRORED if mirrored else slice(None)] + MARGIN_PX) @ matrix[:, :2].T + matrix[:, 2]
         pixels = self.faces.dressed(index, random, cropped=CROPPED)
         bare = cv2.warpAffine(pixels, matrix, (CHIP_PX, CHIP_PX))
         landmarks = self.faces.crops[index].faces()[0].landmarks @ matrix[:, :2].T + matrix[:, 2]
@@ -64,7 +67,7 @@ class Chips:
             both = damage.recorded(both, random, SMALLEST)
         if random.random() < GREY:
             both = damage.grey(both)
-        return Chip(both[:, :CHIP_PX], both[:, -CHIP_PX:], hidden)
+        return Chip(both[:, :CHIP_PX], both[:, -CHIP_PX:], hidden, template)
 
 
 def hole_of(hidden: Floats, random: np.random.Generator) -> Pixels:

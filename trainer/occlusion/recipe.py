@@ -1,4 +1,4 @@
-"""The occlusion model learns where drawn covers lie. Whatever a photo shows by itself counts as the face."""
+"""The occlusion model learns where drawn covers lie, and the face behind them. What a photo shows by itself is face."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -20,6 +20,8 @@ from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
 
 LAYERS = (0.3, 0.58, 0.12)  # the shares of faces behind no cover, one and two
 SHADOWED = 0.25
+ASTRAY = 5  # detectors guess at hidden landmarks, and are often off by a tenth of the face
+PER_PX = 0.08  # the loss of a misplaced point
 OFF_FACE = 0.3  # the weight of the pixels around the face, where real hats and collars go unlabelled
 VALIDATED = 600
 
@@ -31,13 +33,19 @@ class Covered:
     damaged: float
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
-        seen, hidden = [], []
+        seen, hidden, templates = [], [], []
         for _ in range(self.count):
             index, layers = self.chips.faces.pick(random, aside=0.08), int(random.choice(3, p=LAYERS))
-            chip = self.chips.draw(index, random, layers=layers, poor=random.random() < self.damaged)
+            poor, astray = random.random() < self.damaged, random.uniform(1, ASTRAY if layers else 2)
+            chip = self.chips.draw(index, random, layers=layers, poor=poor, astray=astray)
+            templates.append(chip.template)
             seen.append(damage.shadowed(chip.seen, random) if random.random() < SHADOWED else chip.seen)
             hidden.append(chip.hidden)
-        return {"seen": np.array(seen), "hidden": np.array(hidden, np.float32)}
+        return {
+            "seen": np.array(seen),
+            "hidden": np.array(hidden, np.float32),
+            "templates": np.array(templates, np.float32),
+        }
 
 
 class OcclusionRecipe(Recipe):
@@ -55,19 +63,26 @@ class OcclusionRecipe(Recipe):
         return Segmenter(config.network)
 
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
-        odds, hidden = network(as_input(batch["seen"]))[:, 0].float(), batch["hidden"]
-        weights = torch.from_numpy(FACE).to(odds).clamp(min=OFF_FACE)
-        return {"pixels": functional.binary_cross_entropy_with_logits(odds, hidden, weights) / weights.mean()}
+        odds, points = network(as_input(batch["seen"]))
+        weights = torch.from_numpy(FACE).to(points).clamp(min=OFF_FACE)
+        pixels = functional.binary_cross_entropy_with_logits(odds[:, 0].float(), batch["hidden"], weights)
+        return {
+            "pixels": pixels / weights.mean(),
+            "points": PER_PX * functional.smooth_l1_loss(points, batch["templates"], beta=0.5),
+        }
 
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
         batch = self._held_out(np.random.default_rng(0))
         seen, truth = batch["seen"], batch["hidden"] > 0.5
         parts = np.array_split(seen, len(seen) // 64 + 1)
-        found = torch.cat([infer(network, part)[:, 0] > 0 for part in parts]).cpu().numpy()
+        answers = zip(*(infer(network, part) for part in parts), strict=True)
+        odds, points = (torch.cat(outputs).cpu().numpy() for outputs in answers)
+        found = odds[:, 0] > 0
         true_shares, shares = (np.array([Cover(pixels).share for pixels in masks]) for masks in (truth, found))
         figures = {
             "overlap with the cover": (found & truth & FACE).sum() / max(((found | truth) & FACE).sum(), 1),
             "error of the covered share": abs(shares - true_shares).mean(),
+            "error of the alignment, px": np.linalg.norm(points - batch["templates"], axis=2).mean(),
             "bare faces flagged": (shares[true_shares == 0] > COVERED).sum() / max((true_shares == 0).sum(), 1),
         }
         marked = np.where(found[:32, ..., None], (seen[:32] >> 1) + np.array([127, 0, 0], np.uint8), seen[:32])
