@@ -92,7 +92,7 @@ def export(
         draft, specs = Path(scratch), {}
         for role in PROTOCOLS:
             if role in runs:
-                output.say(f"Exporting the {role}.")
+                output.say(f"Exporting the {role} model.")
                 specs[role] = write_onnx(runs[role], states[role], draft).spec
                 continue
             kept = source.models[role]

@@ -54,7 +54,7 @@ def train(
                 cache = Cache(faces, Path(run.config.teachers), output.tracked, output.notice)
                 recipe = RECIPES[run.config.model](run.config, cache)
                 start.sets |= cache.counts
-                output.say(f"Training the {run.config.model} on {place}. Curves and samples: {run.folder}")
+                output.say(f"Training the {run.config.model} model on {place}. Curves and samples: {run.folder}")
                 with output.progress() as bar:
                     task = bar.add_task("Training", total=1)
                     for state in loop.train(run, start, recipe, place):
