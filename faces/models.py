@@ -79,10 +79,11 @@ class FaceModels:
             chips = [resize(chip, (width, height)) for chip in chips]
         return unit(self.recogniser(chips)[0].reshape(len(chips), -1))
 
-    def embed_restored(self, faces: Sequence[Examined]) -> list[Floats | None]:
-        chips = [face.restored for face in faces if face.restored is not None]
-        embeddings = iter(self.embed(chips) if chips else ())
-        return [None if face.restored is None else next(embeddings) for face in faces]
+    def embed_mended(self, faces: Sequence[Examined]) -> list[Floats | None]:
+        """Of each covered face: realigned, and restored too, (2, dimensions)."""
+        chips = [chip for face in faces if face.restored is not None for chip in (face.chip, face.restored)]
+        pairs = iter(self.embed(chips).reshape(len(chips) // 2, 2, -1) if chips else ())
+        return [None if face.restored is None else next(pairs) for face in faces]
 
     def describe(self) -> str:
         precisions = dict.fromkeys(runner.precision for runner in (self.detector.runner, self.recogniser))

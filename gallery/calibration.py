@@ -31,13 +31,14 @@ class Tail:
 
 @dataclass(frozen=True)
 class Restoring:
-    """How far a face counts that the models with the hash `restorer` have restored."""
+    """How far the work of the models with the hash `restorer` counts in a covered face's embedding."""
 
     restorer: str = ""
-    weight: float = 0.0
+    realigned: float = 0.0  # the original pixels, aligned anew
+    restored: float = 0.0  # those with the cover painted over. The rest is the face as the detector aligned it
 
-    def blend(self, seen: Floats, restored: Floats) -> Floats:
-        return unit(seen + self.weight * (restored - seen))
+    def blend(self, seen: Floats, realigned: Floats, restored: Floats) -> Floats:
+        return unit(seen + self.realigned * (realigned - seen) + self.restored * (restored - seen))
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Calibration:
             overall=self.overall,
             tail=[self.tail.strength, self.tail.chance, self.tail.decade],
             restorer=self.restoring.restorer,
-            restored=self.restoring.weight,
+            restoring=[self.restoring.realigned, self.restoring.restored],
         )
         return file.getvalue()
 
@@ -109,7 +110,7 @@ class Calibration:
                 lower = stored["covariances"].astype(np.float32) * stored["scale"]
                 covariances = lower + np.tril(lower, -1).swapaxes(1, 2)
                 overall, tail = tuple(stored["overall"].tolist()), Tail(*stored["tail"].tolist())
-                restoring = Restoring(str(stored.get("restorer", "")), float(stored.get("restored", 0)))
+                restoring = Restoring(str(stored.get("restorer", "")), *map(float, stored.get("restoring", ())))
                 weights, people = str(stored["weights"]), int(stored["people"])
                 return cls(weights, people, stored["means"], covariances, overall, tail, restoring)
         except (KeyError, EOFError, TypeError, zipfile.BadZipFile):

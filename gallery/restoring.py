@@ -9,34 +9,36 @@ from stillyou.gallery.calibration import Calibration, Restoring
 from stillyou.gallery.fitting import SAME_PERSON
 from stillyou.gallery.strangers import Covered
 
-WEIGHTS = (0.25, 0.4, 0.55, 0.7)  # the original pixels always count too
+# Of the realigned and of the restored face. The original pixels always count for at least half.
+WEIGHTS = ((0.5, 0.0), (1.0, 0.0), (0.4, 0.2), (0.8, 0.2), (0.35, 0.35), (0.65, 0.35), (0.25, 0.5), (0.5, 0.5))
 MIN_PEOPLE, ENOUGH_PEOPLE = 200, 1500
 UPPER = 0.002  # the share of strangers' pairs whose mean strength stands for their tail
 SLACK = 0.03  # of a strength: what chance alone does to that mean
 
 
 def weighed(calibration: Calibration, people: Sequence[Covered], restorer: str) -> Calibration:
-    """With the weight that gains most on half of the people, if it also gains on the others; else with none.
+    """With the weights that gain most on half of the people, if they also gain on the others; else with none.
 
-    A weight gains if it lifts people further against their own photo than it lifts strangers. It may not lift
-    strangers past the rate either, since the calibration's tail was measured without it.
+    They gain if they lift people further against their own photo than they lift strangers. They may not lift
+    strangers past the rate either, since the calibration's tail was measured without them.
     """
     if len(people) < MIN_PEOPLE:
         return calibration
-    chosen = max(WEIGHTS, key=lambda weight: _gain(calibration, people[0::2], weight))
+    candidates = (Restoring(restorer, *weights) for weights in WEIGHTS)
+    chosen = max(candidates, key=lambda candidate: _gain(calibration, people[0::2], candidate))
     gains = min(_gain(calibration, half, chosen) for half in (people[0::2], people[1::2])) > 0
-    return replace(calibration, restoring=Restoring(restorer, chosen if gains else 0.0))
+    return replace(calibration, restoring=chosen if gains else Restoring(restorer))
 
 
-def _gain(calibration: Calibration, people: Sequence[Covered], weight: float) -> float:
-    photos, seen, restored = (np.array(column) for column in zip(*people, strict=True))
+def _gain(calibration: Calibration, people: Sequence[Covered], candidate: Restoring) -> float:
+    photos, *views = (np.array(column) for column in zip(*people, strict=True))
     different = (calibration.strengths(photos, photos) < SAME_PERSON) & ~np.eye(len(people), dtype=bool)
 
-    def own_and_tail(share: float) -> tuple[float, float]:
-        strengths = calibration.strengths(photos, Restoring(weight=share).blend(seen, restored))
+    def own_and_tail(restoring: Restoring) -> tuple[float, float]:
+        strengths = calibration.strengths(photos, restoring.blend(*views))
         others = np.sort(strengths[different])
         return float(strengths.diagonal().mean()), float(others[-int(UPPER * len(others)) - 1 :].mean())
 
-    (own, tail), (own_after, tail_after) = own_and_tail(0), own_and_tail(weight)
+    (own, tail), (own_after, tail_after) = own_and_tail(Restoring()), own_and_tail(candidate)
     promised = calibration.threshold(UPPER / np.e)  # the mean of an exponential tail
     return -np.inf if tail_after > max(tail + SLACK, promised) else (own_after - own) - (tail_after - tail)

@@ -28,6 +28,7 @@ class Covered(NamedTuple):
 
     photo: Floats
     seen: Floats
+    realigned: Floats
     restored: Floats
 
 
@@ -59,8 +60,10 @@ def stage_covered(models: FaceModels, picture: Picture, random: np.random.Genera
         return None
     camera = replace(Camera.random(random), cover="mouth" if random.random() < 0.7 else "eyes")
     chips = [chip for _, chip in _views(models, camera, picture, found[0], random, 1)]
-    restored = [face.restored for face in models.examiner.examine(chips) if face.restored is not None]
-    return Covered(*models.embed([found[1], *chips, *restored])) if restored else None
+    for mended in models.embed_mended(models.examiner.examine(chips)):
+        if mended is not None:
+            return Covered(*models.embed([found[1], *chips]), *mended)
+    return None
 
 
 def _views(

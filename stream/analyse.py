@@ -115,7 +115,7 @@ class Analyser:
         faces = self._models.detector.refine([(view.picture, view.face) for view in wanted])
         chips, embeddings = self._models.recognise([(v.picture, face) for v, face in zip(wanted, faces, strict=True)])
         examined = self._models.examiner.examine(chips)
-        ages, restored = self._models.examiner.ages(examined), self._models.embed_restored(examined)
+        ages, restored = self._models.examiner.ages(examined), self._models.embed_mended(examined)
         for view, face, chip, embedding, seen, age, other in zip(
             wanted, faces, chips, embeddings, examined, ages, restored, strict=True
         ):

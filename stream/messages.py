@@ -87,7 +87,7 @@ class Packets(Message):
 
 class Restored(msgspec.Struct, array_like=True):
     chip: bytes  # RGB
-    embedding: bytes
+    embeddings: bytes  # float32: of the realigned face, and of this chip
 
 
 class View(Message):

@@ -114,7 +114,8 @@ class Recorder:
         track = scene.tracks[view.track]
         embedding = np.frombuffer(view.embedding, np.float32)
         if view.restored:
-            embedding = self._calibration.restoring.blend(embedding, np.frombuffer(view.restored.embedding, np.float32))
+            mended = np.frombuffer(view.restored.embeddings, np.float32).reshape(2, -1)
+            embedding = self._calibration.restoring.blend(embedding, *mended)
         passer = self._passer_of(track, frame, embedding, view.quality)
         fused = passer.fusion.embedding
         events: list[Message] = []

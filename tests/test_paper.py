@@ -9,6 +9,7 @@ from training import config, total_loss
 
 from stillyou.engines.packs import BUILTIN_FOLDER, open_pack
 from stillyou.gallery.binding import pack_calibration
+from stillyou.gallery.calibration import Restoring
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 SMALL = {"pretrained": False, "dropout": 0.1}
@@ -29,7 +30,7 @@ def test_the_three_models_go_through_train_export_and_use(stillyou, folder, port
     assert all(model.path.parent == folder / "three" for model in pack.models.values())
     assert "| folds in the ensemble | 2 |" in pack.age.path.with_suffix(".md").read_text()
     kept = pack_calibration(pack)
-    assert kept.tail == pack_calibration(builtin).tail and kept.restoring.weight == 0
+    assert kept.tail == pack_calibration(builtin).tail and kept.restoring == Restoring()
     (face,) = stillyou("inspect", "--json", "--pack", pack.location, portrait(0)).lines
     assert 0 <= face["occluded"] <= 1 and face["age_low"] <= face["age"] <= face["age_high"]
 

@@ -81,9 +81,12 @@ def _portrait(models: FaceModels, package: str, file: str) -> Pixels:
 
 
 def _behind_a_mask(models: FaceModels, portrait: Pixels) -> Pixels:
+    """It has slipped off the nose."""
     found, covered = models.central_chip(RgbPicture(portrait)), portrait.copy()
     assert found
-    put_on_cover(covered, found[0].landmarks, "mouth", MASK_COLOUR)
+    eyes, mouth = found[0].landmarks[:2].mean(0), found[0].landmarks[3:].mean(0)
+    lower = found[0].landmarks + np.outer([0.6, 0.6, 0, 0.25, 0.25], mouth - eyes)
+    put_on_cover(covered, lower, "mouth", MASK_COLOUR)
     return covered
 
 
