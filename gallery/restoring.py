@@ -24,10 +24,15 @@ def weighed(calibration: Calibration, people: Sequence[Covered], restorer: str) 
     """
     if len(people) < MIN_PEOPLE:
         return calibration
-    candidates = (Restoring(restorer, *weights) for weights in WEIGHTS)
-    chosen = max(candidates, key=lambda candidate: _gain(calibration, people[0::2], candidate))
-    gains = min(_gain(calibration, half, chosen) for half in (people[0::2], people[1::2])) > 0
-    return replace(calibration, restoring=chosen if gains else Restoring(restorer))
+    candidates = [Restoring(restorer, *weights) for weights in WEIGHTS]
+    gains = {candidate: _gain(calibration, people[0::2], candidate) for candidate in candidates}
+    kept, kept_gain = Restoring(restorer), 0.0
+    # Generated pixels must beat what the original ones gain by being realigned.
+    for allowed in ([candidate for candidate in candidates if not candidate.restored], candidates):
+        chosen = max(allowed, key=gains.__getitem__)
+        if gains[chosen] > 0 and (gain := _gain(calibration, people[1::2], chosen)) > kept_gain:
+            kept, kept_gain = chosen, gain
+    return replace(calibration, restoring=kept)
 
 
 def _gain(calibration: Calibration, people: Sequence[Covered], candidate: Restoring) -> float:

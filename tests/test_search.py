@@ -23,7 +23,7 @@ def test_each_clip_of_an_enrolled_person_is_one_sighting(stillyou, enrol, data, 
     assert done.status == 0
     assert sorted((line["source"], line["case"]) for line in done.lines) == sorted(expected)
     for line in done.lines:
-        assert line.keys() >= KEYS and line["age"] is None and line["occluded"] is None
+        assert line.keys() >= KEYS and 15 < line["age"] < 70 and 0 <= line["occluded"] < 0.5
         assert line["start_s"] < 0.5 and line["end_s"] > 1
 
 

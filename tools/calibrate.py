@@ -56,6 +56,11 @@ def calibrate(
         except InputError as error:
             raise InputError(f"{folder}: {error}") from None
         calibration = restoring.weighed(calibration, covered, chosen.restorer)
+        if len(covered) < restoring.MIN_PEOPLE:
+            output.notice(
+                "restored faces will not count towards a match, so more covered people are missed. To measure them, "
+                f"add photos of at least {2 * restoring.MIN_PEOPLE} strangers."
+            )
     if out and calibration:
         write_whole(out, calibration.to_bytes())
     else:

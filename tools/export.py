@@ -86,7 +86,7 @@ def export(
             output.notice(f"{run.folder} is {states[role].progress:.0%} done. A run gains much at its end.")
         if data:
             _check_data(data, run)
-    source = _source(pack, runs.keys())
+    source = _source(pack, runs.keys(), out)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".stillyou-") as scratch:
         draft, specs = Path(scratch), {}
@@ -147,14 +147,15 @@ def _check_data(data: Path, run: "Run") -> None:
         teachers.yunet(Path(run.config.teachers))
 
 
-def _source(pack: str, replaced: Set[str]) -> Pack:
-    """A damaged pack is no obstacle if all that it must have is replaced."""
+def _source(pack: str, replaced: Set[str], out: Path) -> Pack:
+    """A damaged pack in `out` is no obstacle if all that it must have is replaced."""
     try:
         return open_pack(pack)
-    except UsageError:
-        if replaced >= MATCHING:
-            return open_pack(BUILTIN)
-        raise
+    except UsageError as error:
+        if pack != str(out) or not replaced >= MATCHING:
+            raise
+        output.notice(f"nothing is kept of the pack that is there. {error}")
+        return open_pack(BUILTIN)
 
 
 def _calibrated(models: FaceModels, run: "Run", count: int, calibration: Calibration | None) -> Calibration:

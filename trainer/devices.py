@@ -54,14 +54,14 @@ def take_place() -> Iterator[Place]:
         _keep_freed_memory()
         place = Place(torch.device("cpu"), has_bf16(), rank, processes, 0)
     cv2.setNumThreads(0)
-    if processes == 1:
-        yield place
-        return
-    distributed.init_process_group("nccl" if place.device.type == "cuda" else "gloo")
+    if processes > 1:
+        distributed.init_process_group("nccl" if place.device.type == "cuda" else "gloo")
     try:
         yield place
     finally:
-        distributed.destroy_process_group()
+        torch.set_flush_denormal(False)
+        if processes > 1:
+            distributed.destroy_process_group()
 
 
 def _keep_freed_memory() -> None:
