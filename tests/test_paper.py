@@ -16,7 +16,8 @@ SMALL = {"pretrained": False, "dropout": 0.1}
 
 
 def test_the_three_models_go_through_train_export_and_use(stillyou, folder, portrait):
-    for model, steps, age in (("occlusion", 40, None), ("inpainter", 4, None), ("age", 40, SMALL | {"folds": 2})):
+    ensemble = SMALL | {"folds": 2, "fusion_stage": 2}
+    for model, steps, age in (("occlusion", 40, None), ("inpainter", 4, None), ("age", 40, ensemble)):
         trained = stillyou("train", *config(folder, model, model, age, steps=steps), "--json")
         assert trained.status == 0, trained.err
         if model == "inpainter":
@@ -81,8 +82,20 @@ def test_no_member_of_an_ensemble_sees_its_own_fold(torch, teachers, folder):
 
     settings = read_config(config(folder, "folds", "age", {"folds": 5})[0])
     crops = Cache(folder / "aligned", teachers, lambda x, _: x, print).splits(settings.faces, crop).train
-    unseen = np.array(Samples(crops, settings).chances) == 0
+    unseen = ~np.array(Samples(crops, settings).shown)
     assert (unseen.sum(0) == 1).all() and (unseen.sum(1) == len(crops) // 5).all()
+
+
+def test_the_young_are_shown_as_often_as_the_commonest_age_but_the_old_are_not(torch, teachers, folder):
+    from stillyou.trainer.age.samples import Samples
+    from stillyou.trainer.config import read_config
+    from stillyou.trainer.labelling import Cache, crop
+
+    settings = read_config(config(folder, "even", "age", {"covered": 0}, batch_size=600)[0])
+    (face, *_) = Cache(folder / "aligned", teachers, lambda x, _: x, print).splits(settings.faces, crop).train
+    crops = [replace(face, age=age) for age in [14] * 2 + [30] * 32 + [80] * 2]
+    shown = Samples(crops, settings)(np.random.default_rng(0))["ages"]
+    assert [(shown == age).mean() for age in (14, 30, 80)] == pytest.approx([32 / 68, 32 / 68, 4 / 68], abs=0.06)
 
 
 def test_the_fusion_is_the_papers_projection_concatenation_and_reduction(torch):
@@ -96,7 +109,7 @@ def test_the_fusion_is_the_papers_projection_concatenation_and_reduction(torch):
     projected = [torch.einsum("oi,bihw->bohw", *pair) for pair in zip(projections, stages, strict=True)]
     joined = torch.cat([functional.interpolate(maps, 8, mode="bilinear") for maps in projected], 1)
     expected = torch.einsum("oi,bihw->bohw", reduction, joined).relu().mean((2, 3))
-    fusion = Fusion([4, 6, 8], 5).eval().requires_grad_(False)
+    fusion = Fusion([4, 6, 8], 5, 0).eval().requires_grad_(False)
     for ours, theirs, part in zip(fusion.projections, projections, reduction.split(5, 1), strict=True):
         ours[0].weight.copy_((part @ theirs)[..., None, None])
     assert torch.allclose(fusion(stages), expected, atol=1e-3)

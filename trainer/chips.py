@@ -1,6 +1,6 @@
 """Chips as the pipeline would cut them, bare and covered, for the occlusion, inpainting and age models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -33,7 +33,16 @@ class Chips:
         self.faces = Composites(crops)
         self._scenes = [resize(scene.pixels(), (SCENE_PX, SCENE_PX)) for scene in scenes[:MAX_SCENES]]
 
-    def draw(self, index: int, random: np.random.Generator, *, layers: int, poor: bool, astray: float = 1) -> Chip:
+    def draw(
+        self,
+        index: int,
+        random: np.random.Generator,
+        *,
+        layers: int,
+        poor: bool,
+        astray: float = 1,
+        cover: Callable[[covers.Canvas], None] = covers.cover,
+    ) -> Chip:
         """A face behind `layers` covers. `poor` is through a poor camera, which sees the covers no better. Its
         alignment is `astray` times as far off as a bare face's usually is."""
         error = astray * (0.8 + 0.3 * poor)
@@ -54,7 +63,7 @@ class Chips:
             covers.clear_glasses(canvas)
             bare = canvas.pixels
         for _ in range(layers):
-            covers.cover(canvas)
+            cover(canvas)
         seen, hidden = canvas.pixels, canvas.hidden
         if layers and not bare[:4, :4].any():  # nothing reaches beyond the edge of a tight photo
             beyond = cv2.morphologyEx(cv2.inRange(bare, np.zeros(3), np.full(3, 4.0)), cv2.MORPH_OPEN, np.ones((5, 5)))

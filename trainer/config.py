@@ -27,6 +27,7 @@ class Age(msgspec.Struct, frozen=True, kw_only=True):
     features: Annotated[int, msgspec.Meta(ge=2)] | None = None  # after fusion; by default the last stage's width
     arcm: bool = True
     fusion: bool = True
+    fusion_stage: Literal[0, 1, 2] = 0  # the stages meet at this one's size
     mtah: bool = True
     dropout: Share = 0.5
     folds: Annotated[int, msgspec.Meta(ge=1, le=20)] = 1

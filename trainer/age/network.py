@@ -34,14 +34,19 @@ class Fusion(nn.Module):
     """Equation 9. The paper projects each stage, enlarges it, concatenates them and reduces that. All four steps are
     linear, so one projection of each stage and a sum can express the same, for a twentieth of the arithmetic."""
 
-    def __init__(self, widths: list[int], features: int) -> None:
+    def __init__(self, widths: list[int], features: int, stage: int) -> None:
+        """The maps meet at the size of that stage's. Finer ones are averaged down to it."""
         super().__init__()
+        self._stage = min(stage, len(widths) - 1)
         self.projections = nn.ModuleList(convolution(width, features, 1, 1, 0) for width in widths)
 
     def forward(self, stages: list[Tensor]) -> Tensor:
-        fused, *coarser = (project(maps) for project, maps in zip(self.projections, stages, strict=True))
-        for maps in coarser:
-            fused = fused + functional.interpolate(maps, fused.shape[2:], mode="bilinear")
+        size, fused = stages[self._stage].shape[2:], self.projections[self._stage](stages[self._stage])
+        for n, (project, maps) in enumerate(zip(self.projections, stages, strict=True)):
+            if n < self._stage:
+                fused = fused + project(functional.avg_pool2d(maps, 2 ** (self._stage - n), ceil_mode=True))
+            elif n > self._stage:
+                fused = fused + functional.interpolate(project(maps), size, mode="bilinear")
         return fused.relu().mean((2, 3))
 
 
@@ -85,7 +90,7 @@ class Member(nn.Module):
         widths = self.backbone.widths if settings.fusion else self.backbone.widths[-1:]
         features = settings.features or widths[-1]
         self.arcms = nn.ModuleList(Arcm(width) if settings.arcm else nn.Identity() for width in widths)
-        self.fusion = Fusion(widths, features)
+        self.fusion = Fusion(widths, features, settings.fusion_stage)
         self.head = Mtah(features, settings.dropout) if settings.mtah else PlainHead(features)
 
     def forward(self, faces: Tensor) -> tuple[Tensor, Tensor]:

@@ -100,7 +100,8 @@ class AgeRecipe(Recipe):
         """The faces as they are, and as training shows them."""
         random = np.random.default_rng(0)
         indices = random.permutation(self._held_out.known)[:most]
-        inner, batch = slice(MARGIN_PX, -MARGIN_PX), self._held_out.of(indices, random)
+        batch = self._held_out.of(indices, random.random(len(indices)) < self._settings.covered, random)
+        inner = slice(MARGIN_PX, -MARGIN_PX)
         clean = np.array([self._crops[index].pixels()[inner, inner] for index in indices])
         return clean, self._restored(batch["seen"], batch["holes"]), batch["ages"]
 

@@ -7,12 +7,17 @@ import numpy as np
 from stillyou.arrays import Array
 from stillyou.errors import UsageError
 from stillyou.faces.age import YEARS
+from stillyou.trainer import covers
 from stillyou.trainer.chips import Chips, hole_of
 from stillyou.trainer.config import Config
 from stillyou.trainer.labelling import Labelled
 
-RESTORED = 0.75  # of the covered faces. The others teach it to do without, should a cover go unnoticed
-EVENING = 0.25  # 1 would show every age equally often, and wear out the few photos of the rare ones
+RESTORED = 0.85  # of the covered faces. The others teach it to do without, should a cover go unnoticed
+LOWER_HALF = 0.5  # of the covers are there for certain: it is hidden most often, and its loss costs most years
+# 1 shows every age as often as the commonest. A set that is mostly of young adults teaches a model to take teenagers
+# for them, and many missing people are young. Evening out the old as far would wear out their few photos.
+EVENING_YOUNG, EVENING_OLD = 1, 0.25
+EVENING_COVERED = 0.5  # times those: the less a face shows, the more its estimate leans on how often each age came
 
 
 class Samples:
@@ -27,22 +32,33 @@ class Samples:
             )
         known = [crop for crop in crops if crop.age is not None]
         ages = np.array([round(min(crop.age or 0, YEARS - 1)) for crop in known])
-        chances = np.convolve(np.bincount(ages, minlength=YEARS), np.ones(5), "same")[ages] ** -EVENING
+        counts = np.convolve(np.bincount(ages, minlength=YEARS), np.ones(5), "same")
+        self._weights = (counts.max() / counts[ages]) ** np.where(ages < counts.argmax(), EVENING_YOUNG, EVENING_OLD)
         people = np.unique(np.array([crop.person or str(n) for n, crop in enumerate(known)]), return_inverse=True)[1]
         folds = config.age.folds
-        kept = [chances * (people % folds != fold) for fold in range(folds)] if folds > 1 else [chances]
-        self.chances = [part / part.sum() for part in kept]  # for each member of the ensemble
+        self.shown = [(people % folds != fold) | (folds == 1) for fold in range(folds)]  # to each member of the ensemble
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
-        chosen = [random.choice(self.known, self._config.batch_size, p=chances) for chances in self.chances]
-        return self.of(np.concatenate(chosen), random)
+        chosen, size = [], self._config.batch_size
+        covered = random.random((len(self.shown), size)) < self._config.age.covered
+        for shown, part in zip(self.shown, covered, strict=True):
+            weights = shown * self._weights**EVENING_COVERED, shown * self._weights
+            chosen.append(np.where(part, *(random.choice(self.known, size, p=p / p.sum()) for p in weights)))
+        return self.of(np.concatenate(chosen), covered.ravel(), random)
 
-    def of(self, indices: Array, random: np.random.Generator) -> dict[str, Array]:
-        config, seen, holes = self._config, [], []
-        for index in indices:
-            layers = int(random.random() < config.age.covered)
-            chip = self._chips.draw(index, random, layers=layers, poor=random.random() < config.damaged)
+    def of(self, indices: Array, covered: Array, random: np.random.Generator) -> dict[str, Array]:
+        seen, holes = [], []
+        for index, layers in zip(indices, covered.astype(int), strict=True):
+            poor = random.random() < self._config.damaged
+            chip = self._chips.draw(index, random, layers=layers, poor=poor, astray=1 + 0.25 * layers, cover=_cover)
             seen.append(chip.seen)
             holes.append(hole_of(chip.hidden, random) * (random.random() < RESTORED))
         ages = [self._chips.faces.crops[index].age for index in indices]
         return {"seen": np.array(seen), "holes": np.array(holes), "ages": np.array(ages, np.float32)}
+
+
+def _cover(canvas: covers.Canvas) -> None:
+    if canvas.random.random() < LOWER_HALF:
+        covers.rectangle(canvas, "mouth", 0.06)  # once it is restored, only a cover's outline is left
+    else:
+        covers.cover(canvas)
