@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 MANIFEST = "pack.json"
+MATCHING = {"detector", "recogniser"}  # the models that templates and calibrations depend on
 KINDS = {  # that each role may have
     "detector": ("yunet", "scrfd"),
     "recogniser": ("embedding",),

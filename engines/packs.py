@@ -2,7 +2,7 @@
 
 import errno
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from stillyou.engines.manifest import KINDS, MANIFEST, OPENCV, Manifest, ModelSpec
+from stillyou.engines.manifest import KINDS, MANIFEST, MATCHING, OPENCV, Manifest, ModelSpec
 from stillyou.errors import UsageError
 from stillyou.files import cache_folder, sha256, write_whole
 
@@ -119,7 +119,7 @@ def open_pack(location: str) -> Pack:
 def _assemble(manifest: Manifest, folder: Path, location: str) -> Pack:
     models = {role: Model(folder / spec.file, spec) for role, spec in manifest.specs.items()}
     if len(models) < len(KINDS):
-        own = _read_manifest(BUILTIN_FOLDER).specs
+        own = _read_manifest(BUILTIN_FOLDER, unneeded=models).specs
         models = {role: Model(BUILTIN_FOLDER / spec.file, spec) for role, spec in own.items()} | models
     calibration = folder / manifest.calibration if manifest.calibration else None
     hashes = manifest.detector.sha256, manifest.recogniser.sha256
@@ -128,7 +128,7 @@ def _assemble(manifest: Manifest, folder: Path, location: str) -> Pack:
     return Pack(manifest.name, location, calibration=calibration, **models)
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(folder: Path, unneeded: Container[str] = ()) -> Manifest:
     try:
         manifest = msgspec.json.decode((folder / MANIFEST).read_text("utf-8-sig"), type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -136,9 +136,9 @@ def _read_manifest(folder: Path) -> Manifest:
     for role, spec in manifest.specs.items():
         if spec.kind not in KINDS[role]:
             raise UsageError(f'{folder / MANIFEST}: "kind" is {" or ".join(KINDS[role])} for "{role}".')
-        if role not in ("detector", "recogniser") and spec.size != (112, 112):
+        if role not in MATCHING and spec.size != (112, 112):
             raise UsageError(f'{folder / MANIFEST}: "size" is [112, 112] for "{role}".')
-        if not _intact(folder, spec):
+        if role not in unneeded and not _intact(folder, spec):
             raise UsageError(f"{folder / spec.file}: missing, or not the file that {MANIFEST} lists. Copy it again.")
     return manifest
 

@@ -1,6 +1,7 @@
 """Which part of a face is covered."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -22,7 +23,7 @@ _MOUTH = FACE & (abs(_Y - 92) <= 8) & (abs(_X - 56) <= 16)
 class Cover:
     pixels: Array  # of a chip: (112, 112), true where covered
 
-    @property
+    @cached_property
     def share(self) -> float:
         return float(self.pixels[FACE].mean())
 

@@ -1,6 +1,6 @@
 """Finds how far a restored face may count towards a match. An inpainter can invent another person."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,17 +25,18 @@ def weighed(calibration: Calibration, people: Sequence[Covered], restorer: str) 
     if len(people) < MIN_PEOPLE:
         return calibration
     candidates = [Restoring(restorer, *weights) for weights in WEIGHTS]
-    gains = {candidate: _gain(calibration, people[0::2], candidate) for candidate in candidates}
+    choosing, checking = _gain_on(people[0::2], calibration), _gain_on(people[1::2], calibration)
+    gains = {candidate: choosing(candidate) for candidate in candidates}
     kept, kept_gain = Restoring(restorer), 0.0
     # Generated pixels must beat what the original ones gain by being realigned.
     for allowed in ([candidate for candidate in candidates if not candidate.restored], candidates):
         chosen = max(allowed, key=gains.__getitem__)
-        if gains[chosen] > 0 and (gain := _gain(calibration, people[1::2], chosen)) > kept_gain:
+        if gains[chosen] > 0 and (gain := checking(chosen)) > kept_gain:
             kept, kept_gain = chosen, gain
     return replace(calibration, restoring=kept)
 
 
-def _gain(calibration: Calibration, people: Sequence[Covered], candidate: Restoring) -> float:
+def _gain_on(people: Sequence[Covered], calibration: Calibration) -> Callable[[Restoring], float]:
     photos, *views = (np.array(column) for column in zip(*people, strict=True))
     different = (calibration.strengths(photos, photos) < SAME_PERSON) & ~np.eye(len(people), dtype=bool)
 
@@ -44,6 +45,11 @@ def _gain(calibration: Calibration, people: Sequence[Covered], candidate: Restor
         others = np.sort(strengths[different])
         return float(strengths.diagonal().mean()), float(others[-int(UPPER * len(others)) - 1 :].mean())
 
-    (own, tail), (own_after, tail_after) = own_and_tail(Restoring()), own_and_tail(candidate)
-    promised = calibration.threshold(UPPER / np.e)  # the mean of an exponential tail
-    return -np.inf if tail_after > max(tail + SLACK, promised) else (own_after - own) - (tail_after - tail)
+    own, tail = own_and_tail(Restoring())
+    allowed = max(tail + SLACK, calibration.threshold(UPPER / np.e))  # the mean of the promised, exponential tail
+
+    def gain(candidate: Restoring) -> float:
+        own_after, tail_after = own_and_tail(candidate)
+        return -np.inf if tail_after > allowed else (own_after - own) - (tail_after - tail)
+
+    return gain

@@ -20,7 +20,7 @@ from stillyou.gallery.database import Gallery
 from stillyou.gallery.fusion import Fusion
 from stillyou.gallery.matching import Match, Matcher, revision, stale
 from stillyou.gallery.sightings import Evidence, Sighting
-from stillyou.stream.messages import Alert, Analysed, Completed, Frame, Message, NearMiss, Settings, Source, View
+from stillyou.stream.messages import Alert, Analysed, Completed, Frame, Message, NearMiss, Settings, Source
 from stillyou.stream.near_misses import NearMisses
 from stillyou.stream.passes import GAP_S, Pass, Shot
 
@@ -84,7 +84,7 @@ class Recorder:
         for view in analysed.views:
             assert picture is not None
             others = [box for track, box in analysed.faces if track != view.track]
-            events += self._view(frame, view, Shot(picture, view, others))
+            events += self._view(frame, Shot(picture, view, others))
         for track in map(scene.tracks.get, analysed.seen):
             if track and track.holds:
                 track.holds.present_s = frame.time_s
@@ -109,8 +109,8 @@ class Recorder:
         misses = self._near_misses.results() if self._near_misses else []
         return [*events, *misses]
 
-    def _view(self, frame: Frame, view: View, shot: Shot) -> list[Message]:
-        scene = self._scenes[frame.source]
+    def _view(self, frame: Frame, shot: Shot) -> list[Message]:
+        scene, view = self._scenes[frame.source], shot.view
         track = scene.tracks[view.track]
         embedding = np.frombuffer(view.embedding, np.float32)
         if view.restored:

@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 from stillyou.engines.backends import Backend
-from stillyou.engines.manifest import MANIFEST, OPENCV, Manifest
+from stillyou.engines.manifest import MANIFEST, MATCHING, OPENCV, Manifest
 from stillyou.engines.packs import BUILTIN, BUILTIN_FOLDER, Pack, open_pack
 from stillyou.errors import InputError, UsageError
 from stillyou.faces.models import FaceModels
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from stillyou.trainer.run import Run
 
 T = TypeVar("T")
-MATCHING = {"detector", "recogniser"}  # the models that templates and calibrations depend on
 CALIBRATION = "calibration.npz"
 PROTOCOLS = {
     "detector": [Protocol.DETECTION],

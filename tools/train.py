@@ -53,7 +53,7 @@ def train(
                 faces = run.folder.resolve().parent / "aligned"
                 cache = Cache(faces, Path(run.config.teachers), output.tracked, output.notice)
                 recipe = RECIPES[run.config.model](run.config, cache)
-                start.sets |= cache.counts
+                start.sets = {**recipe.inherited, **start.sets, **cache.counts}
                 output.say(f"Training the {run.config.model} model on {place}. Curves and samples: {run.folder}")
                 with output.progress() as bar:
                     task = bar.add_task("Training", total=1)

@@ -9,6 +9,7 @@ import numpy as np
 from stillyou.arrays import Floats, Pixels
 from stillyou.faces.detect import Face
 from stillyou.faces.quality import frontality
+from stillyou.trainer.damage import smooth_noise
 from stillyou.trainer.labelling import CROP_PX, MARGIN_PX, Labelled
 
 ROOMY = 0.15  # this share more are photos of a whole head, which a camera always shows and many sets do not
@@ -48,16 +49,11 @@ class Composites:
         pixels, inside = crop.pixels(), _inside(crop)
         if random.random() < mixed:
             other = self.crops[int(random.integers(len(self.crops)))]
-            patches = np.clip(0.5 + 1.2 * smooth_noise(random, int(random.integers(4, 9)), _MASK_PX), 0, 1)
+            patches = np.clip(0.5 + 1.2 * smooth_noise((_MASK_PX,) * 2, (random.integers(4, 9),) * 2, random), 0, 1)
             pixels = _blend(pixels, _tinted(other.pixels(), pixels), patches * _oval() * _inside(other) * inside)
         if self._tight[index] and self._roomy.size and random.random() >= cropped:  # borrow the hair and the room
             pixels = _blend(_tinted(self.crops[random.choice(self._roomy)].pixels(), pixels), pixels, inside)
         return pixels
-
-
-def smooth_noise(random: np.random.Generator, cells: int, side: int) -> Floats:
-    coarse = random.standard_normal((cells, cells), np.float32)
-    return np.asarray(cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
 def _inside(crop: Labelled) -> Floats:

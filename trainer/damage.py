@@ -1,11 +1,12 @@
 """What stands between a face and a recording: covers, light, the lens, the sensor and the codec."""
 
 from collections.abc import Sequence
+from typing import SupportsIndex
 
 import cv2
 import numpy as np
 
-from stillyou.arrays import Floats, Pixels
+from stillyou.arrays import Array, Floats, Pixels
 from stillyou.faces.picture import resize
 
 Random = np.random.Generator
@@ -58,9 +59,15 @@ def relit(pixels: Pixels, random: Random, darkest: float) -> Pixels:
     return cv2.LUT(pixels, curve.clip(0, 255).astype(np.uint8)[None])
 
 
+def smooth_noise(size: Sequence[int], cells: Sequence[SupportsIndex] | Array, random: Random) -> Floats:
+    """Normal noise on a grid of so many rows and columns, enlarged."""
+    coarse = random.standard_normal(tuple(cells), np.float32)
+    return np.asarray(cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC), np.float32)
+
+
 def shadowed(pixels: Pixels, random: Random) -> Pixels:
     """With patches of shade and glare."""
-    patches = cv2.resize(random.standard_normal((3, 3), np.float32), pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    patches = smooth_noise(pixels.shape[1::-1], (3, 3), random)
     light = 1 + random.uniform(0.2, 0.6) * (np.tanh(random.uniform(1, 6) * patches) - 0.4)
     return cv2.convertScaleAbs(pixels * cv2.merge([light] * 3))
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from stillyou.arrays import Array, Floats, Pixels
+from stillyou.trainer.damage import smooth_noise
 
 Random = np.random.Generator
 Size = tuple[int, int]
@@ -52,5 +53,4 @@ def _cut(photos: Sequence[Pixels], size: Size, random: Random) -> Floats:
 
 def _noise(size: Size, cells: Sequence[int] | Array, spread: float, random: Random) -> Floats:
     """About 1."""
-    coarse = 1 + spread * random.standard_normal(tuple(cells), np.float32)
-    return np.asarray(cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC), np.float32)
+    return 1 + spread * smooth_noise(size, cells, random)

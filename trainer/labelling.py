@@ -44,6 +44,10 @@ class Labelled(msgspec.Struct, array_like=True):
     def pixels(self) -> Pixels:
         return np.asarray(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
 
+    def chip(self) -> Pixels:
+        """Of a crop."""
+        return self.pixels()[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX]
+
     def faces(self) -> list[Face]:
         return [Face(row[:4], row[4:14].reshape(5, 2), float(row[14])) for row in np.array(self.rows, np.float32)]
 

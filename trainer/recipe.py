@@ -1,7 +1,7 @@
 """What the training loop and the export need to know about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,6 +21,7 @@ class Recipe(ABC):
     review_every: ClassVar[int | None] = None  # steps
     # Makes a batch from its random numbers alone. It runs in the loader's processes, so it holds no network.
     draw: Callable[[np.random.Generator], dict[str, Array]]
+    inherited: Mapping[str, int] = {}  # sets that it learns from at second hand, which its card credits too
     helpers: nn.Module  # frozen networks that the losses need; they move to the device with the student
 
     @abstractmethod
@@ -61,3 +62,13 @@ def as_input(pixels: Tensor) -> Tensor:
 
 def infer(network: nn.Module, pictures: Array) -> Any:
     return network(as_input(torch.from_numpy(pictures).to(next(network.parameters()).device)))
+
+
+@torch.no_grad()
+def infer_all(network: nn.Module, pictures: Array, batch_size: int = 32) -> list[Tensor]:
+    """Each of the network's outputs that is a tensor, for any number of pictures."""
+    parts = []
+    for start in range(0, len(pictures), batch_size):
+        outputs = infer(network, pictures[start : start + batch_size])
+        parts.append([outputs] if isinstance(outputs, Tensor) else [o for o in outputs if isinstance(o, Tensor)])
+    return [torch.cat(outputs) for outputs in zip(*parts, strict=True)]

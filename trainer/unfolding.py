@@ -26,7 +26,11 @@ class Past(msgspec.Struct):
 
 
 def past_of(path: Path) -> Past:
-    notes = {note.key: note.value for note in onnx.load(path).metadata_props}
+    return _past(onnx.load(path), path)
+
+
+def _past(model: onnx.ModelProto, path: Path) -> Past:
+    notes = {note.key: note.value for note in model.metadata_props}
     if PAST not in notes:
         raise UsageError(f'{path}: "start_from" needs a pack from `stillyou export`, version 0.2.0 or later.')
     return msgspec.json.decode(notes[PAST], type=Past)
@@ -35,7 +39,7 @@ def past_of(path: Path) -> Past:
 def read(path: Path, network: nn.Module) -> tuple[dict[str, Any], Past]:
     """A state with which `network` answers as the file does. Of the layers that only training uses, hints start at zero
     and the others as they are."""
-    past, model = past_of(path), onnx.load(path)
+    past = _past(model := onnx.load(path), path)
     stored = {tensor.name.removesuffix(STORED): tensor for tensor in model.graph.initializer}
     weights = {name: torch.tensor(numpy_helper.to_array(tensor)).float() for name, tensor in stored.items()}
     state = {

@@ -8,6 +8,7 @@ from stillyou.faces import photos
 from stillyou.faces.detect import Face
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture, RgbPicture
+from stillyou.tools.benchmarks.false_alerts import second_photos
 from stillyou.tools.benchmarks.footage import Walk, figure
 from stillyou.trainer.datasets import Dataset, clip_frames
 
@@ -29,9 +30,8 @@ class Cast:
             enrolled, filmed = (clip_frames(data / "clips" / f"person-{case}-{name}.mkv") for name in names)
             self._add(case, RgbPicture(enrolled[0]), [RgbPicture(frame) for frame in filmed])
         lfw = Dataset(data, "lfw")
-        pairs = {pair["a"].rpartition("_")[0]: pair for pair in lfw.table("pairs") if pair["same"] == "1"}
-        for number, pair in enumerate(list(pairs.values())[:CROWD]):
-            self._add(f"crowd-{number:02}", lfw.picture(pair["a"]), [lfw.picture(pair["b"])])
+        for number, (enrolled_from, filmed_in) in enumerate(list(second_photos(lfw).items())[:CROWD]):
+            self._add(f"crowd-{number:02}", lfw.picture(enrolled_from), [lfw.picture(filmed_in)])
         portraits = Dataset(data, "portraits")
         stranger = portraits.picture(portraits.files()[0])
         self._shots["stranger"] = [stranger], self._face(stranger)

@@ -10,7 +10,7 @@ from stillyou.faces.picture import RgbPicture
 from stillyou.gallery.calibration import Restoring
 from stillyou.gallery.enrolment import CheckedPhoto
 from stillyou.stream.messages import Analysed
-from stillyou.tools.benchmarks.false_alerts import GALLERY_SIZES, Stage, second_photos
+from stillyou.tools.benchmarks.false_alerts import Stage, alert_rates, second_photos
 from stillyou.trainer import covers
 from stillyou.trainer.datasets import Dataset
 from stillyou.trainer.evaluation import Figure
@@ -19,7 +19,7 @@ PEOPLE = 400
 
 
 def with_and_without(stage: Stage, data: Path, limit: int | None = None) -> Iterator[Figure]:
-    lfw, mfr2, portraits = (Dataset(data, name) for name in ("lfw", "mfr2", "portraits"))
+    lfw, mfr2 = Dataset(data, "lfw"), Dataset(data, "mfr2")
     others = second_photos(lfw)
     photos = stage.photos(lfw, list(others), min(limit or PEOPLE, PEOPLE))
     for name, kind in (("drawn masks", covers.mask), ("drawn sunglasses", covers.sunglasses)):
@@ -34,13 +34,10 @@ def with_and_without(stage: Stage, data: Path, limit: int | None = None) -> Iter
     passes = [stage.still(mfr2.picture(file)) for file in stage.tracked(masked, "real masks")]
     yield from _found("real masks", stage, photos, [person[file] for file in masked], passes)
 
-    enrolled = list(stage.photos(portraits, portraits.files(), min(limit or 10**6, max(GALLERY_SIZES))).items())
     files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Masked strangers")
     passes = [_behind(covers.mask, stage, lfw.picture(file), seed) for seed, file in enumerate(files)]
-    passes = [frames for frames in passes if any(frame.views for frame in frames)]
-    for size in sorted({min(size, len(enrolled)) for size in GALLERY_SIZES}):
-        rate = 1000 * float(np.mean([bool(cases) for cases in stage.alerts(dict(enrolled[:size]), passes)]))
-        yield Figure("covered", f"masked strangers: alerts, {size} enrolled", rate, "in 1,000", len(passes))
+    for size, rate, count in alert_rates(stage, data, passes, limit):
+        yield Figure("covered", f"masked strangers: alerts, {size} enrolled", rate, "in 1,000", count)
 
 
 def _behind(kind: Callable[[covers.Canvas], None], stage: Stage, picture: RgbPicture, seed: int) -> list[Analysed]:

@@ -97,15 +97,22 @@ class Stage:
 
 def strangers(stage: Stage, data: Path, *, tracks: bool, limit: int | None = None) -> Iterator[Figure]:
     """LFW's strangers against galleries of portraits."""
-    lfw, portraits = Dataset(data, "lfw"), Dataset(data, "portraits")
-    photos = list(stage.photos(portraits, portraits.files(), max(GALLERY_SIZES)).items())
+    lfw = Dataset(data, "lfw")
     files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Strangers")
     people = [stage.track(lfw.picture(f), n) if tracks else stage.still(lfw.picture(f)) for n, f in enumerate(files)]
-    people = [frames for frames in people if any(frame.views for frame in frames)]
-    for size in GALLERY_SIZES:
-        alerted = [bool(cases) for cases in stage.alerts(dict(photos[:size]), people)]
-        protocol = "tracks" if tracks else "strangers"
-        yield Figure(protocol, f"alerts, {size} enrolled", 1000 * float(np.mean(alerted)), "in 1,000", len(people))
+    for size, rate, count in alert_rates(stage, data, people):
+        yield Figure("tracks" if tracks else "strangers", f"alerts, {size} enrolled", rate, "in 1,000", count)
+
+
+def alert_rates(
+    stage: Stage, data: Path, people: Iterable[list[Analysed]], limit: int | None = None
+) -> Iterator[tuple[int, float, int]]:
+    """For each size of a gallery of portraits: the alerts in 1,000 of the people who were seen, and their number."""
+    portraits, seen = Dataset(data, "portraits"), [frames for frames in people if any(f.views for f in frames)]
+    sizes = sorted({min(size, limit or size) for size in GALLERY_SIZES})
+    photos = list(stage.photos(portraits, portraits.files(), sizes[-1]).items())
+    for size in sizes:
+        yield size, 1000 * float(np.mean([bool(c) for c in stage.alerts(dict(photos[:size]), seen)])), len(seen)
 
 
 def second_photos(lfw: Dataset) -> dict[str, str]:

@@ -21,8 +21,8 @@ from stillyou.trainer import labelling, unfolding
 from stillyou.trainer.age.network import Estimator, Member
 from stillyou.trainer.age.samples import Samples
 from stillyou.trainer.config import Config
-from stillyou.trainer.labelling import MARGIN_PX, Cache
-from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+from stillyou.trainer.labelling import Cache
+from stillyou.trainer.recipe import Batch, Recipe, as_input, infer_all
 
 HUBER, KL = 0.05, 1.0  # the paper's alpha and beta, which it leaves open
 SIGMA_YEARS = 1.5
@@ -37,13 +37,11 @@ class AgeRecipe(Recipe):
 
     def __init__(self, config: Config, cache: Cache) -> None:
         self._settings = settings = config.age
-        self.helpers, taught_on = _trained(Path(settings.teacher)) if settings.teacher else (nn.Module(), {})
+        self.helpers, self.inherited = _trained(Path(settings.teacher)) if settings.teacher else (nn.Module(), {})
         self._inpainter = open_runner(open_pack(settings.inpainter).inpainter) if settings.inpainter else None
         crops = cache.splits(config.faces, labelling.crop)
-        # The card credits all that it learns from, at second hand too.
         if settings.pretrained and not settings.backbone:
-            cache.counts = unfolding.past_of(open_pack(BUILTIN).recogniser.path).sets | cache.counts
-        cache.counts = taught_on | cache.counts
+            self.inherited = {**unfolding.past_of(open_pack(BUILTIN).recogniser.path).sets, **self.inherited}
         self.draw, self._held_out, self._crops = Samples(crops.train, config), Samples(crops.val, config), crops.val
 
     @staticmethod
@@ -101,8 +99,7 @@ class AgeRecipe(Recipe):
         random = np.random.default_rng(0)
         indices = random.permutation(self._held_out.known)[:most]
         batch = self._held_out.of(indices, random.random(len(indices)) < self._settings.covered, random)
-        inner = slice(MARGIN_PX, -MARGIN_PX)
-        clean = np.array([self._crops[index].pixels()[inner, inner] for index in indices])
+        clean = np.array([self._crops[index].chip() for index in indices])
         return clean, self._restored(batch["seen"], batch["holes"]), batch["ages"]
 
     def _restored(self, chips: Pixels, holes: Pixels) -> Pixels:
@@ -112,10 +109,8 @@ class AgeRecipe(Recipe):
         return chips
 
 
-@torch.no_grad()
 def answers(network: nn.Module, chips: Pixels) -> tuple[Floats, Floats]:
-    parts = [infer(network, chips[start : start + 16]) for start in range(0, len(chips), 16)]
-    years, shares = (torch.cat(outputs).cpu().numpy() for outputs in zip(*parts, strict=True))
+    years, shares = (output.cpu().numpy() for output in infer_all(network, chips, 16))
     return years[:, 0], shares
 
 

@@ -36,7 +36,7 @@ class Samples:
         self._weights = (counts.max() / counts[ages]) ** np.where(ages < counts.argmax(), EVENING_YOUNG, EVENING_OLD)
         people = np.unique(np.array([crop.person or str(n) for n, crop in enumerate(known)]), return_inverse=True)[1]
         folds = config.age.folds
-        self.shown = [(people % folds != fold) | (folds == 1) for fold in range(folds)]  # to each member of the ensemble
+        self.shown = [(people % folds != fold) | (folds == 1) for fold in range(folds)]  # to each member
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         chosen, size = [], self._config.batch_size

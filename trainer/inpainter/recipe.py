@@ -17,7 +17,7 @@ from stillyou.trainer.chips import Chips, hole_of
 from stillyou.trainer.config import Config
 from stillyou.trainer.inpainter.network import Inpainter
 from stillyou.trainer.labelling import Cache
-from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+from stillyou.trainer.recipe import Batch, Recipe, as_input, infer_all
 from stillyou.trainer.recogniser.network import Teacher
 
 COARSE, REFINED, FEATURES, IDENTITY, ADVERSARIAL = 0.5, 1.0, 0.6, 0.1, 0.03  # weights of the losses
@@ -79,7 +79,7 @@ class InpainterRecipe(Recipe):
 
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
         bare, holes = self._held_out["bare"], self._held_out["holed"]
-        restored = torch.cat([infer(network, holes[n : n + 32]) for n in range(0, len(holes), 32)]).clamp(-1, 1)
+        restored = infer_all(network, holes)[0].clamp(-1, 1)
         real = as_input(torch.from_numpy(bare).to(restored.device))
         pixels = ((restored + 1) * 127.5).round().permute(0, 2, 3, 1).byte().cpu().numpy()
         errors = np.square(pixels - bare.astype(np.float32))[holes.min(-1) == 255]

@@ -16,7 +16,7 @@ from stillyou.trainer.chips import Chips
 from stillyou.trainer.config import Config
 from stillyou.trainer.labelling import Cache
 from stillyou.trainer.occlusion.network import Segmenter
-from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+from stillyou.trainer.recipe import Batch, Recipe, as_input, infer_all
 
 LAYERS = (0.3, 0.58, 0.12)  # the shares of faces behind no cover, one and two
 SHADOWED = 0.25
@@ -74,9 +74,7 @@ class OcclusionRecipe(Recipe):
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
         batch = self._held_out(np.random.default_rng(0))
         seen, truth = batch["seen"], batch["hidden"] > 0.5
-        parts = np.array_split(seen, len(seen) // 64 + 1)
-        answers = zip(*(infer(network, part) for part in parts), strict=True)
-        odds, points = (torch.cat(outputs).cpu().numpy() for outputs in answers)
+        odds, points = (output.cpu().numpy() for output in infer_all(network, seen))
         found = odds[:, 0] > 0
         true_shares, shares = (np.array([Cover(pixels).share for pixels in masks]) for masks in (truth, found))
         figures = {

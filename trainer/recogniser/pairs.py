@@ -8,7 +8,7 @@ import numpy as np
 from stillyou.arrays import Array, Pixels
 from stillyou.faces.align import CHIP_PX, TEMPLATE
 from stillyou.trainer import damage
-from stillyou.trainer.composites import Composites, smooth_noise
+from stillyou.trainer.composites import Composites
 from stillyou.trainer.config import Config
 from stillyou.trainer.labelling import CROP_PX, Labelled
 
@@ -33,7 +33,9 @@ class Pairs:
         matrix = (np.eye(2) + random.normal(0, 0.028, (2, 2))) * (random.choice([-1, 1]), 1)
         places = np.tensordot(matrix, _GRID, 1) + random.normal((CROP_PX - 1) / 2, 1.3, (2, 1, 1))
         if random.random() < WARPED:
-            places += random.uniform(0.5, 2) * np.array([smooth_noise(random, 6, CHIP_PX) for _ in "xy"])
+            places += random.uniform(0.5, 2) * np.array(
+                [damage.smooth_noise((CHIP_PX,) * 2, (6, 6), random) for _ in "xy"]
+            )
         x, y = places.astype(np.float32)
         chip = cv2.remap(pixels, x, y, cv2.INTER_LINEAR)
         return damage.relit(chip, random, 0.75) if random.random() < 0.5 else chip

@@ -13,8 +13,8 @@ from stillyou.arrays import Floats, Pixels, unit
 from stillyou.faces.align import CHIP_PX
 from stillyou.trainer import labelling, teachers
 from stillyou.trainer.config import Config
-from stillyou.trainer.labelling import MARGIN_PX, Cache, Labelled
-from stillyou.trainer.recipe import Batch, Recipe, as_input, infer
+from stillyou.trainer.labelling import Cache, Labelled
+from stillyou.trainer.recipe import Batch, Recipe, as_input, infer_all
 from stillyou.trainer.recogniser import steadying
 from stillyou.trainer.recogniser.network import Student, Teacher
 from stillyou.trainer.recogniser.pairs import Pairs, damaged
@@ -80,12 +80,11 @@ class RecogniserRecipe(Recipe):
 
 
 def _chips(crops: Sequence[Labelled]) -> Pixels:
-    return np.array([crop.pixels()[MARGIN_PX:-MARGIN_PX, MARGIN_PX:-MARGIN_PX] for crop in crops])
+    return np.array([crop.chip() for crop in crops])
 
 
 def _embedded(model: nn.Module, chips: Pixels) -> Floats:
-    parts = [infer(model, chips[start : start + 32]) for start in range(0, len(chips), 32)]
-    return unit(torch.cat([part[0] if isinstance(model, Teacher) else part for part in parts]).cpu().numpy())
+    return unit(infer_all(model, chips)[0].cpu().numpy())
 
 
 def _standardised(maps: Tensor) -> Tensor:
