@@ -7,7 +7,7 @@ from stillyou.arrays import Floats
 
 YEARS = 101  # the network gives each age from 0 to 100 a share
 RANGE = 0.8  # of true ages lie between `low` and `high`
-BEST_VIEWS = 6
+BEST_ESTIMATES = 6
 
 
 class Age(msgspec.Struct, frozen=True, array_like=True):
@@ -34,8 +34,8 @@ class Steadier:
         self.views: list[tuple[float, Age]] = []
 
     def add(self, quality: float, age: Age | None) -> None:
-        if age:
-            self.views = sorted([*self.views, (quality, age)], key=lambda view: -view[0])[:BEST_VIEWS]
+        if age and all(age != known for _, known in self.views):  # several views may share one estimate
+            self.views = sorted([*self.views, (quality, age)], key=lambda view: -view[0])[:BEST_ESTIMATES]
 
     @property
     def age(self) -> Age | None:

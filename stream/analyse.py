@@ -8,13 +8,15 @@ import numpy as np
 
 from stillyou.arrays import Box, Floats
 from stillyou.faces import boxes
+from stillyou.faces.age import Age
 from stillyou.faces.detect import Face, Window, merged, working_scale
+from stillyou.faces.examine import Examined
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture, Rect
 from stillyou.faces.quality import quality, thumbnail
 from stillyou.stream.messages import Analysed, Frame, Restored, Source, View
 from stillyou.stream.tracker import Tracker
-from stillyou.stream.views import ViewPicker
+from stillyou.stream.views import Estimate, ViewPicker
 
 MARGIN_PX = 32  # around what moved: it may be only the edge of a face
 RECHECK_S = 0.75  # a face that does not move is looked for this often
@@ -32,6 +34,7 @@ class _Wanted:
     result: Analysed
     picture: Picture
     track: int
+    picker: ViewPicker
     face: Face
     quality: float
     look: Floats
@@ -106,7 +109,7 @@ class Analyser:
         for (track, face), chip in zip(clear.items(), chips, strict=True):
             worth, look = quality(face, chip), thumbnail(chip)
             if self._every_face or scene.pickers[track].wants(frame.time_s, worth, look):
-                wanted.append(_Wanted(result, picture, track, face, worth, look))
+                wanted.append(_Wanted(result, picture, track, scene.pickers[track], face, worth, look))
         return result, wanted
 
     def _embed(self, wanted: list[_Wanted]) -> None:
@@ -115,15 +118,32 @@ class Analyser:
         faces = self._models.detector.refine([(view.picture, view.face) for view in wanted])
         chips, embeddings = self._models.recognise([(v.picture, face) for v, face in zip(wanted, faces, strict=True)])
         examined = self._models.examiner.examine(chips)
-        ages, restored = self._models.examiner.ages(examined), self._models.embed_mended(examined)
-        for view, face, chip, embedding, seen, age, other in zip(
-            wanted, faces, chips, embeddings, examined, ages, restored, strict=True
+        worths = [
+            quality(face, chip, seen.cover.share) for face, chip, seen in zip(faces, chips, examined, strict=True)
+        ]
+        ages, restored = self._ages(wanted, examined, worths, embeddings), self._models.embed_mended(examined)
+        for view, face, worth, embedding, seen, age, other in zip(
+            wanted, faces, worths, embeddings, examined, ages, restored, strict=True
         ):
-            frame, covered = view.result.frame, round(seen.cover.share, 3)
-            self._scenes[frame.source].pickers[view.track].took(frame.time_s, view.quality, view.look, embedding)
+            view.picker.took(view.result.frame.time_s, view.quality, view.look, embedding)
             filled = None if other is None else Restored(seen.whole.tobytes(), other.tobytes())
-            worth = quality(face, chip, covered)
+            covered = round(seen.cover.share, 3)
             view.result.views.append(View(view.track, _box(face.box), worth, embedding.tobytes(), covered, age, filled))
+
+    def _ages(
+        self, wanted: list[_Wanted], examined: list[Examined], worths: list[float], embeddings: Floats
+    ) -> list[Age | None]:
+        """A view that is much like the one last estimated takes that one's age."""
+        facts = [(view.result.frame.time_s, worths[n], embeddings[n]) for n, view in enumerate(wanted)]
+        ages: dict[int, Age | None] = {
+            n: last.age
+            for n, view in enumerate(wanted)
+            if (last := view.picker.estimate) and last.stands_for(*facts[n]) and not examined[n].cover.hides_age
+        }
+        due = [n for n in range(len(wanted)) if n not in ages]
+        for n, age in zip(due, self._models.examiner.ages([examined[n] for n in due]), strict=True):
+            ages[n], wanted[n].picker.estimate = age, Estimate(*facts[n], age) if age else None
+        return [ages[n] for n in range(len(wanted))]
 
 
 def joined(rects: list[Rect]) -> list[Rect]:

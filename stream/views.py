@@ -1,8 +1,9 @@
-"""Picks the few views of a track that are worth embedding."""
+"""Picks the few views of a track that are worth embedding, and the fewer that are worth an estimate of age."""
 
 from dataclasses import dataclass
 
 from stillyou.arrays import Floats
+from stillyou.faces.age import Age
 
 FIRST_VIEWS = 3  # taken at once, for an early alert
 BETTER = 1.15  # a view this much better than the best so far is taken
@@ -11,6 +12,20 @@ CHECK_UNCHANGED_EVERY_S = 4.0
 SAME_LOOK, UNCHANGED_LOOK = 0.75, 0.97  # correlations of thumbnails
 SUDDEN = 3.0  # times the usual change from frame to frame: two people in one light can look much alike
 SAME_FACE = 0.5  # cosine of embeddings
+AGE_EVERY_S = 1.5  # views that are closer in time share their error, so further estimates would add little
+SAME_AGE = 0.8  # cosine of embeddings; children who are strangers often pass `SAME_FACE`
+
+
+@dataclass(frozen=True)
+class Estimate:
+    time_s: float
+    quality: float
+    embedding: Floats
+    age: Age
+
+    def stands_for(self, time_s: float, quality: float, embedding: Floats) -> bool:
+        recent, as_good = time_s - self.time_s < AGE_EVERY_S, quality <= self.quality * BETTER
+        return recent and as_good and float(embedding @ self.embedding) >= SAME_AGE
 
 
 @dataclass
@@ -22,6 +37,7 @@ class ViewPicker:
     last_embedding: Floats | None = None
     previous_look: Floats | None = None  # in the frame before, taken or not
     usual_change: float = 0.03
+    estimate: Estimate | None = None  # the latest
 
     def wants(self, time_s: float, quality: float, look: Floats) -> bool:
         change = 0.0 if self.previous_look is None else 1 - float(look @ self.previous_look)

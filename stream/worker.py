@@ -70,7 +70,8 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
     # Detection runs all the time, beside decoding. Faces come in bursts, during which decoding waits anyway.
     threads = cores() if job.settings.every_frame else max(1, cores() // 2), cores()
     models = load_models(open_pack(job.settings.pack), job.settings.backend, threads)
-    models.warm_up()
+    if models.on_gpu or any(source.kind == "camera" for source in job.sources.values()):
+        models.warm_up()
     analyser = Analyser(models, job.sources, job.settings.min_face_px, job.settings.every_frame)
     outbox.send(Ready(models.describe()))
     hardware = None

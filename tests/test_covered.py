@@ -1,6 +1,7 @@
 """Covered faces: found, restored, aged and matched, by the shipped models."""
 
 import io
+import re
 import sqlite3
 import zipfile
 from dataclasses import replace
@@ -129,6 +130,18 @@ def test_the_shipped_models_keep_their_figures(evaluate):
     assert found["covered", "masked strangers: alerts, 100 enrolled"] == 0
 
 
+def test_masked_strangers_raise_no_alert_as_tracks(evaluate):
+    assert evaluate(["masked-tracks"], "--limit", 12) == {
+        ("masked-tracks", f"alerts, {n} enrolled"): 0 for n in (1, 12)
+    }
+
+
+def test_evaluate_prints_the_papers_tables(stillyou, data):
+    printed = stillyou("evaluate", "inpainting", "age", "--data", data, "--limit", 3).out
+    assert re.search(r"utkface, eyes +utkface, mouth +fgnet, eyes +fgnet, mouth[\s─]+PSNR( +[\d.]+ dB){4}", printed)
+    assert re.search(r"opencv +mouth covered( +[\d.]+ years){2}\s+opencv +mouth restored", printed)
+
+
 ages = st.builds(
     lambda years, below, above: Age(years, years - below, years + above),
     *[st.integers(9, 80)] + [st.integers(0, 9)] * 2,
@@ -149,6 +162,13 @@ def test_one_wild_view_does_not_move_a_tracks_age():
     for quality, years in ((0.8, 30), (0.9, 70), (0.8, 31), (0.8, 32), (1.0, None)):
         steadier.add(quality, years and Age(years, years - 4, years + 5))
     assert 31 <= steadier.age.years <= 32 and steadier.age.high - steadier.age.low == pytest.approx(9)
+
+
+def test_views_that_share_an_estimate_do_not_outvote_a_better_one():
+    steadier = Steadier()
+    for quality, years in ((0.6, 30), (0.6, 30), (0.6, 30), (0.75, 40)):
+        steadier.add(quality, Age(years, years - 4, years + 5))
+    assert steadier.age.years > 35
 
 
 def test_the_range_is_the_middle_of_the_distribution():
@@ -178,6 +198,13 @@ def test_a_weight_holds_only_for_the_models_that_earned_it(pack, calibration, ga
     assert binding.pack_calibration(other).restoring == Restoring()
     binding.set_calibration(gallery, pack, replace(calibration, restoring=Restoring("earlier", 0.123)))
     assert binding.calibration_of(gallery, pack).restoring == Restoring()
+
+
+def test_a_search_says_when_restored_faces_do_not_count(stillyou, enrol, photo, pack, calibration, gallery):
+    enrol("a")
+    assert "restored faces" not in stillyou("search", photo["a"]).err
+    binding.set_calibration(gallery, pack, replace(calibration, restoring=Restoring()))
+    assert "has not measured restored faces" in stillyou("search", photo["a"]).err
 
 
 def test_a_gallery_and_a_calibration_of_version_0_2_open_whole(home, calibration):

@@ -72,6 +72,21 @@ def test_a_pass_is_one_sighting_raised_at_once_from_a_few_views(play, enrol, cas
     assert played.views <= 12
 
 
+def test_few_views_are_aged_and_a_track_that_slides_to_another_person_is_aged_anew(
+    play, enrol, cast, models, monkeypatch
+):
+    enrol()
+    estimate, estimates = models.examiner.estimate, []
+    monkeypatch.setattr(models.examiner, "estimate", lambda chips: estimates.extend(new := estimate(chips)) or new)
+    walks = [
+        Walk("a", cast.poses("a")[:1], 0, 1, (0.4, 0.5), MIDDLE),
+        Walk("b", cast.poses("b")[:1], 1, 2, MIDDLE, (0.6, 0.5)),
+    ]
+    played = play(walks, 2)
+    assert [s.age for s in sorted(played.sightings, key=lambda s: s.case)] == [age.years for age in estimates]
+    assert len(estimates) == 2 < played.views
+
+
 def test_a_short_gap_is_the_same_pass_and_a_long_one_is_not(play, enrol, cast):
     enrol()
     poses = cast.poses("b")

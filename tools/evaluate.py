@@ -1,6 +1,6 @@
 """`stillyou evaluate`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -36,6 +36,10 @@ class Protocol(StrEnum):
     INPAINTING = "inpainting"
     AGE = "age"
     COVERED = "covered"
+    MASKED_TRACKS = "masked-tracks"
+
+
+PAPER_HEADS = {Protocol.AGE: ("model", "MAE"), Protocol.INPAINTING: ("restored",)}
 
 
 def evaluate(
@@ -64,17 +68,29 @@ def evaluate(
     teachers = teachers or data.absolute().parent / "models" / "teachers"
     if not protocols:
         protocols = [protocol for protocol in Protocol if protocol != Protocol.DETECTION or teachers.is_dir()]
+    others = {str(run): _estimator_of(run) for run in runs or ()}
     with ready_models(any_pack(home, pack), backend) as models:
         output.say(f"Evaluating the {models.describe()}.")
         calibration, rate = partial(any_calibration, home, models.pack), false_alert_rate or FALSE_ALERT_RATE
         for protocol in protocols:
-            figures = list(figures_of(protocol, models, data, calibration, rate, teachers, limit, runs or ()))
+            figures = list(figures_of(protocol, models, data, calibration, rate, teachers, limit, others))
             if json:
                 for figure in figures:
-                    output.json_line(figure)
+                    output.json_line({key: value for key, value in vars(figure).items() if key != "cell"})
             else:
-                rows = ((figure.condition, f"{figure.value:.2f} {figure.unit}", f"{figure.of:,}") for figure in figures)
-                output.table((protocol, "result", "of"), rows)
+                _print(protocol, figures)
+
+
+def _print(protocol: Protocol, figures: list["Figure"]) -> None:
+    """First those that a paper tabulates, in its form."""
+    cells = {figure.cell: f"{figure.value:.2f} {figure.unit}" for figure in figures if figure.cell}
+    if cells:
+        labels, columns = (dict.fromkeys(keys) for keys in zip(*cells, strict=True))
+        grid = sorted(labels, key=lambda label: label[:-1])  # each model's rows together
+        rows = [[*label, *(cells.get((label, column)) for column in columns)] for label in grid]
+        output.table((*PAPER_HEADS[protocol], *columns), rows)
+    if rest := [(f.condition, f"{f.value:.2f} {f.unit}", f"{f.of:,}") for f in figures if not f.cell]:
+        output.table((protocol, "result", "of"), rest)
 
 
 def figures_of(
@@ -85,7 +101,7 @@ def figures_of(
     rate: float,
     teachers: Path,
     limit: int | None = None,
-    runs: Sequence[Path] = (),
+    runs: Mapping[str, "Estimate"] | None = None,
 ) -> Iterator["Figure"]:
     from stillyou.tools.benchmarks import covered, false_alerts, groups
     from stillyou.trainer import evaluation
@@ -103,12 +119,14 @@ def figures_of(
     if protocol in (Protocol.OCCLUSION, Protocol.INPAINTING):
         return (flagged if protocol == Protocol.OCCLUSION else inpainting)(models, data, output.tracked, limit)
     if protocol == Protocol.AGE:
-        return ages(models, data, output.tracked, limit, {str(run): _estimator_of(run) for run in runs})
+        return ages(models, data, output.tracked, limit, runs or {})
     stage = false_alerts.Stage(models, calibration(), rate, output.tracked)
     if protocol == Protocol.FOUND:
         return false_alerts.found(stage, data)
     if protocol == Protocol.COVERED:
         return covered.with_and_without(stage, data, limit)
+    if protocol == Protocol.MASKED_TRACKS:
+        return covered.masked_tracks(stage, data, limit)
     if protocol == Protocol.GROUPS:
         return groups.rates(stage, data, limit)
     return false_alerts.strangers(stage, data, tracks=protocol == Protocol.TRACKS, limit=limit)

@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
+from stillyou.arrays import Pixels
 from stillyou.engines.backends import Backend
 from stillyou.errors import InputError
 from stillyou.faces import boxes, photos
 from stillyou.faces.age import Age
 from stillyou.faces.detect import Face
-from stillyou.faces.examine import Examined
 from stillyou.faces.models import MIN_FACE_PX
+from stillyou.faces.occlusion import Cover
 from stillyou.faces.picture import Picture, RgbPicture
 from stillyou.faces.quality import sharpness
 from stillyou.text import age_range, printable
@@ -43,9 +44,10 @@ def inspect(
             faces = models.find(picture, min_face_px or MIN_FACE_PX).sure
             if not faces:
                 output.say(f"{image}: no face.")
-            examined = models.examiner.examine(models.chips([(picture, face) for face in faces]))
-            for face, seen, age in zip(faces, examined, models.examiner.ages(examined), strict=True):
-                row = describe(image, picture, face, seen, age)
+            chips = models.chips([(picture, face) for face in faces])
+            examined = models.examiner.examine(chips)
+            for face, chip, seen, age in zip(faces, chips, examined, models.examiner.ages(examined), strict=True):
+                row = describe(image, picture, face, chip, seen.cover, age)
                 if json:
                     output.json_line(row)
                 years = age_range(age.years, age.low, age.high) if age else "too covered"
@@ -55,15 +57,17 @@ def inspect(
     raise typer.Exit(int(failed))
 
 
-def describe(image: str, picture: Picture, face: Face, seen: Examined, age: Age | None) -> dict[str, object]:
+def describe(
+    image: str, picture: Picture, face: Face, chip: Pixels, cover: Cover, age: Age | None
+) -> dict[str, object]:
     return {
         "source": printable(image),
         "box": boxes.clipped(boxes.grown(face.box.round(), 0), picture.size),
         "confidence": round(face.score, 3),
-        "sharpness": round(sharpness(seen.chip), 3),
+        "sharpness": round(sharpness(chip), 3),
         "landmarks": face.landmarks.astype(float).round(1).tolist(),
         "age": age and age.years,
         "age_low": age and age.low,
         "age_high": age and age.high,
-        "occluded": round(seen.cover.share, 3),
+        "occluded": round(cover.share, 3),
     }

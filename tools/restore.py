@@ -44,14 +44,15 @@ def restore(
             raise InputError(f"{image}: no face found. For a small one, lower --min-face-px.")
         if len(faces) > MAX_FACES:
             raise InputError(f"{image}: {len(faces)} faces are over the limit of {MAX_FACES}. Crop the picture.")
-        examined = models.examiner.examine(models.chips([(picture, face) for face in faces]))
+        chips = models.chips([(picture, face) for face in faces])
+        examined = models.examiner.examine(chips)
         ages = models.examiner.ages(examined)
     covered = [index for index, face in enumerate(examined) if face.restored is not None]
     shown = covered or range(len(faces))
     sheet = np.vstack([_row(examined[index]) for index in shown])
     write_whole(out, photos.encode(sheet, lossless=out.suffix.lower() == ".png"))
     for index in shown if json else ():
-        output.json_line(describe(image, picture, faces[index], examined[index], ages[index]))
+        output.json_line(describe(image, picture, faces[index], chips[index], examined[index].cover, ages[index]))
     news = "What is restored is a guess" if covered else "No face is covered, so nothing was restored"
     (output.say if json else output.result)(f"{news}. The sheet: {out}")
 

@@ -93,7 +93,11 @@ def reindex(gallery: Gallery, pack: Pack, backend: Backend, *, whole: bool = Tru
 def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **chosen: Any) -> Settings:
     """Check all that a search needs before any process starts. A choice of None leaves the default."""
     pack = ready_pack(gallery, asked, backend)
-    binding.calibration_of(gallery, pack)
+    if not binding.calibration_of(gallery, pack).restoring.restorer:
+        output.notice(
+            "this calibration has not measured restored faces, so they do not count and more covered people are "
+            "missed. Run `stillyou calibrate DIR` on photos of strangers."
+        )
     if binding.calibration_outdated(gallery, pack):
         output.notice(
             f"this site was calibrated for other weights than the pack {pack.name} has, so the pack's own calibration "

@@ -27,6 +27,7 @@ class Figure:
     value: float
     unit: str
     of: int  # how many pairs, probes or people it was measured on
+    cell: tuple[tuple[str, ...], str] | None = None  # its row and column, if a paper has a table of it
 
 
 def spread_over(rows: list[dict[str, str]], limit: int | None) -> list[dict[str, str]]:

@@ -40,6 +40,15 @@ def with_and_without(stage: Stage, data: Path, limit: int | None = None) -> Iter
         yield Figure("covered", f"masked strangers: alerts, {size} enrolled", rate, "in 1,000", count)
 
 
+def masked_tracks(stage: Stage, data: Path, limit: int | None = None) -> Iterator[Figure]:
+    """A track gives a stranger more chances than a photo, and on a poor camera more of their face is invented."""
+    lfw = Dataset(data, "lfw")
+    files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Masked strangers")
+    passes = [stage.track(lfw.picture(file), seed, masked=True) for seed, file in enumerate(files)]
+    for size, rate, count in alert_rates(stage, data, passes, limit):
+        yield Figure("masked-tracks", f"alerts, {size} enrolled", rate, "in 1,000", count)
+
+
 def _behind(kind: Callable[[covers.Canvas], None], stage: Stage, picture: RgbPicture, seed: int) -> list[Analysed]:
     found = stage.models.central_chip(picture)
     return stage.still(RgbPicture(covers.put_on(picture.pixels, found[0], kind, seed).pixels)) if found else []

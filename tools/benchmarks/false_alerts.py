@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -42,12 +42,12 @@ class Stage:
     def still(self, picture: RgbPicture) -> list[Analysed]:
         return self._analyse([picture])
 
-    def track(self, picture: RgbPicture, seed: int) -> list[Analysed]:
-        """Small, shaken, compressed views from a camera of its own."""
+    def track(self, picture: RgbPicture, seed: int, *, masked: bool = False) -> list[Analysed]:
+        """Small, shaken, compressed views from a camera of its own. Some people wear a mask anyway."""
         if (found := self.models.central_chip(picture)) is None:
             return []
         random = np.random.default_rng([TRACK_VIEWS, seed])
-        camera = Camera.random(random)
+        camera = replace(Camera.random(random), cover="mouth") if masked else Camera.random(random)
         return self._analyse(RgbPicture(camera.view(picture, found[0], random)) for _ in range(TRACK_VIEWS))
 
     def photos(self, dataset: Dataset, files: Sequence[str], count: int | None = None) -> dict[str, CheckedPhoto]:

@@ -52,10 +52,13 @@ def ages(
             yield Figure("age", f"{name}: given an age", 100 * count / len(rows), "%", len(rows))
             for run, estimate in {"": models.examiner.estimate, **runs}.items() if count else ():
                 label, (errors, held) = f"{run}: {name}" if run else name, aged.judge(estimate)
-                yield Figure("age", f"{label}: MAE", float(errors.mean()), "years", count)
+                model = run or models.pack.name
                 if condition != CLEAN:
                     unrestored = float(aged.judge(estimate, restored=False)[0].mean())
-                    yield Figure("age", f"{label}: MAE without inpainting", unrestored, "years", count)
+                    cell = (model, condition), dataset.name
+                    yield Figure("age", f"{label}: MAE without inpainting", unrestored, "years", count, cell)
+                cell = (model, condition.replace("covered", "restored")), dataset.name
+                yield Figure("age", f"{label}: MAE", float(errors.mean()), "years", count, cell)
                 yield Figure("age", f"{label}: the range holds", 100 * float(held.mean()), "%", count)
                 if (run, dataset.name, condition) == ("", "utkface", CLEAN):
                     yield from _by_kind(aged, errors, held)

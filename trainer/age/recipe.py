@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stillyou.arrays import Floats, Pixels
+from stillyou.arrays import Array, Floats, Pixels
 from stillyou.engines.backends import open_runner
 from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import UsageError
 from stillyou.faces.age import RANGE, YEARS, Age, read_age
 from stillyou.faces.align import CHIP_PX
+from stillyou.faces.marks import as_generated
 from stillyou.faces.restore import restored
 from stillyou.trainer import labelling, unfolding
 from stillyou.trainer.age.network import Estimator, Member
@@ -70,21 +71,22 @@ class AgeRecipe(Recipe):
         return losses
 
     def validate(self, network: nn.Module) -> tuple[dict[str, float], list[Pixels]]:
-        clean, hard, truth = self._validation(VALIDATED)
+        clean, hard, truth, mended = self._validation(VALIDATED)
         estimates = [_read(*answers(network, chips))[:, 0] for chips in (clean, hard)]
         figures = {
             "MAE": float(abs(estimates[0] - truth).mean()),
             "MAE, as trained": float(abs(estimates[1] - truth).mean()),
         }
+        shown = [as_generated(chip, CHIP_PX) if mended[n] else chip.copy() for n, chip in enumerate(hard[:54])]
         samples = [
-            np.asarray(cv2.putText(chip.copy(), f"{years:.0f} for {age:.0f}", (2, 12), 0, 0.4, (255, 255, 0)))
-            for chip, years, age in zip(hard[:54], estimates[1], truth, strict=False)
+            np.asarray(cv2.putText(chip, f"{years:.0f} for {age:.0f}", (2, CHIP_PX - 4), 0, 0.4, (255, 255, 0)))
+            for chip, years, age in zip(shown, estimates[1], truth, strict=False)
         ]
         return figures, samples
 
     def finish(self, network: nn.Module) -> dict[str, Tensor]:
         """Widens or narrows the distributions until the range holds its share of the validation split."""
-        clean, hard, truth = self._validation(SETTLED)
+        clean, hard, truth, _ = self._validation(SETTLED)
         years, shares = answers(network, np.concatenate([clean[0::2], hard[1::2]]))
         truth, low, high = np.r_[truth[0::2], truth[1::2]], 0.1, 4.0
         for _ in range(12):
@@ -94,13 +96,14 @@ class AgeRecipe(Recipe):
             low, high = (sharpness, high) if too_wide else (low, sharpness)
         return {"sharpness": network.get_buffer("sharpness").cpu() * low}
 
-    def _validation(self, most: int) -> tuple[Pixels, Pixels, Floats]:
-        """The faces as they are, and as training shows them."""
+    def _validation(self, most: int) -> tuple[Pixels, Pixels, Floats, Array]:
+        """The faces as they are and as training shows them, their ages, and which of them are restored."""
         random = np.random.default_rng(0)
         indices = random.permutation(self._held_out.known)[:most]
         batch = self._held_out.of(indices, random.random(len(indices)) < self._settings.covered, random)
         clean = np.array([self._crops[index].chip() for index in indices])
-        return clean, self._restored(batch["seen"], batch["holes"]), batch["ages"]
+        hard = self._restored(batch["seen"], batch["holes"])
+        return clean, hard, batch["ages"], (hard != batch["seen"]).any((1, 2, 3))
 
     def _restored(self, chips: Pixels, holes: Pixels) -> Pixels:
         chips, holed = chips.copy(), holes.any((1, 2))

@@ -1,7 +1,8 @@
 """Training pictures for the detector: labelled faces of every size, set into labelled scenes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import cv2
@@ -11,7 +12,7 @@ from stillyou.arrays import Array, Floats, Pixels
 from stillyou.faces import boxes
 from stillyou.faces.detect import Face
 from stillyou.faces.picture import resize
-from stillyou.trainer import damage
+from stillyou.trainer import covers, damage
 from stillyou.trainer.composites import Composites
 from stillyou.trainer.config import Config
 from stillyou.trainer.detector.targets import targets
@@ -23,6 +24,11 @@ Head = tuple[Pixels, Face]
 T = TypeVar("T")
 SIDE_PX, LARGE_SIDE_PX = 128, 256
 MISTAKEN = 0.3  # the share of mosaics that are built around one of the detector's own false faces
+OTHERWISE_COVERED = 0.15  # of the faces: by what the occlusion model has learnt, which only sees faces that are found
+_COVERS: tuple[Callable[[covers.Canvas], None], ...] = (
+    covers.cover,
+    partial(covers.rectangle, part="eyes", jitter=0.06),
+)
 REFINED_PX = (48, 70)  # how wide a face is when the pipeline takes its landmarks, which is where they count
 
 
@@ -51,6 +57,8 @@ class Mosaics:
         while random.random() < 0.35:
             fabric = _fabric(scene, random) if random.random() < 0.5 else None
             pixels = damage.covered(pixels, face.landmarks, random, fabric)
+        if random.random() < OTHERWISE_COVERED:
+            pixels = covers.put_on(pixels, face, _any(_COVERS, random), int(random.integers(2**32))).pixels
         return _turned_aside(pixels, face, random) if random.random() < 0.3 else (pixels, face)
 
     def _mosaic(self, random: Random, side: int, heads: list[Head], scenes: list[Shown]) -> Shown:

@@ -22,7 +22,7 @@ TELEA_RADIUS_PX = 3
 
 def inpainting(models: FaceModels, data: Path, tracked: Tracked, limit: int | None) -> Iterator[Figure]:
     for dataset in (Dataset(data, "utkface"), Dataset(data, "fgnet")):
-        measured: dict[tuple[str, str], list[float]] = defaultdict(list)
+        measured: dict[tuple[str, str, str], list[float]] = defaultdict(list)
         for file in tracked([row["file"] for row in spread_over(dataset.table(split="test"), limit)], dataset.name):
             picture = dataset.picture(file)
             if (found := models.central_chip(picture)) is None:
@@ -43,9 +43,10 @@ def inpainting(models: FaceModels, data: Path, tracked: Tracked, limit: int | No
                     ("PSNR inside the hole", "dB"): inside,
                     ("PSNR inside the hole, over Telea", "dB"): inside - _psnr(telea[hole], bare[hole]),
                 }.items():
-                    measured[f"{dataset.name}, {part}: {key[0]}", key[1]].append(value)
-        for (condition, unit), values in measured.items():
-            yield Figure("inpainting", condition, float(np.mean(values)), unit, len(values))
+                    measured[part, *key].append(value)
+        for (part, metric, unit), values in measured.items():
+            column, mean = f"{dataset.name}, {part}", float(np.mean(values))
+            yield Figure("inpainting", f"{column}: {metric}", mean, unit, len(values), ((metric,), column))
 
 
 def _psnr(ours: Pixels, truth: Pixels) -> float:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from stillyou.arrays import Array, Pixels
 from stillyou.faces.align import CHIP_PX
+from stillyou.faces.marks import as_generated
 from stillyou.faces.restore import holed
 from stillyou.trainer import labelling, teachers
 from stillyou.trainer.chips import Chips, hole_of
@@ -87,7 +88,8 @@ class InpainterRecipe(Recipe):
             "PSNR inside the hole": float(10 * np.log10(255**2 / errors.mean())),
             "cosine with the bare face": float(self._compared(restored, real)[0]),
         }
-        return figures, list(np.concatenate([holes, pixels, bare], axis=2)[:32])
+        rows = zip(holes, (as_generated(chip, CHIP_PX) for chip in pixels[:32]), bare, strict=False)
+        return figures, [np.hstack(row) for row in rows]
 
     def _compared(self, restored: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         """By the teacher: the cosine of their embeddings, and how far apart its earlier maps are. The maps say where
