@@ -55,7 +55,7 @@ class Chips:
             matrix[0] = (0, 0, CHIP_PX - 1) - matrix[0]
         template = (TEMPLATE[MIRRORED if mirrored else slice(None)] + MARGIN_PX) @ matrix[:, :2].T + matrix[:, 2]
         pixels = self.faces.dressed(index, random, cropped=CROPPED)
-        bare = cv2.warpAffine(pixels, matrix, (CHIP_PX, CHIP_PX))
+        bare = cv2.warpAffine(pixels, matrix, (CHIP_PX, CHIP_PX), flags=cv2.INTER_CUBIC)  # or wrinkles would blur
         landmarks = self.faces.crops[index].faces()[0].landmarks @ matrix[:, :2].T + matrix[:, 2]
 
         canvas = covers.Canvas(bare, landmarks, random, self._scenes)
