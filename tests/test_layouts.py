@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stillyou.errors import InputError, UsageError
 from stillyou.trainer.config import read_config
-from stillyou.trainer.layouts import PhotoSet
+from stillyou.trainer.layouts import PhotoSet, is_held_out
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 PUBLISHED = {
@@ -47,6 +47,12 @@ def test_the_test_data_keeps_its_test_split(data, name, tested):
     assert len(photos.of_split("test")) == tested
     assert len(photos.of_split("train")) > 5 * len(photos.of_split("val")) > 0
     assert min(photos.picture(photos.photos[0]).size) > 100
+
+
+def test_age_is_measured_on_the_people_of_fgnet_that_training_never_opens(data):
+    photos = PhotoSet(data / "fgnet.zip").photos
+    assert all(is_held_out(photo.person) == (photo.split == "test") for photo in photos)
+    assert 0.3 < sum(photo.split == "test" for photo in photos) / len(photos) < 0.5
 
 
 @pytest.mark.parametrize("name", ["lfw", "mfr2", "portraits"])

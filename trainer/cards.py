@@ -11,7 +11,7 @@ CREDITS = {
     "utkface": "UTKFace, by Zhang, Song and Qi; non-commercial research",
     "cacd-vs": "CACD-VS, by Chen, Chen and Hsu; research",
     "scenes": "samples of ImageNet; research",
-    "fgnet": "FG-NET, by Lanitis et al.; research. Figures on FG-NET are void for this model",
+    "fgnet": "FG-NET, by Lanitis et al.; research. Of figures on FG-NET, only ages hold: they are of other people",
     "morph": "MORPH II, by Ricanek and Tesafaye; the terms of your licence",
     "cacd": "CACD, by Chen, Chen and Hsu; research. It holds the people of CACD-VS, whose figures are void",
     "calfw": "CALFW, by Zheng, Deng and Hu; research. It holds the people of LFW, whose figures are void",

@@ -40,6 +40,7 @@ class Labelled(msgspec.Struct, array_like=True):
     outline: list[list[float]]  # the corners of the original picture; a crop is black beyond them
     person: str = ""  # with the set, since two sets may number their people alike
     age: float | None = None
+    origin: str = ""  # its set
 
     def pixels(self) -> Pixels:
         return np.asarray(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
@@ -135,7 +136,9 @@ class Cache:
         if failed:
             self.notice(f"{len(failed):,} of {len(listed):,} {split} pictures are left out, such as {failed[0]}")
         return [
-            msgspec.structs.replace(item, person=photo.person and f"{photos.path}: {photo.person}", age=photo.age)
+            msgspec.structs.replace(
+                item, person=photo.person and f"{photos.path}: {photo.person}", age=photo.age, origin=photos.name
+            )
             for item, photo in zip(results, listed, strict=True)
             if isinstance(item, Labelled)
         ]

@@ -162,10 +162,17 @@ class PhotoSet:
         def split_of(photo: Photo) -> str:
             who = photo.person or photo.name
             draw = int.from_bytes(hashlib.sha256(who.encode(errors="replace")).digest()[:4]) / 2**32
-            split = given.get(photo.person, photo.split) or ("test" if draw > 1 - HELD_OUT else "train")
+            tested = is_held_out(photo.person) if self.name == "fgnet" else draw > 1 - HELD_OUT
+            split = given.get(photo.person, photo.split) or ("test" if tested else "train")
             return "val" if split == "train" and draw < HELD_OUT and not has_val else split
 
         return [replace(photo, split=split_of(photo)) for photo in photos]
+
+
+def is_held_out(person: str) -> bool:
+    """Whether a person of FG-NET is one of the two in five that no model is trained on. Its people are numbered
+    alike in every copy."""
+    return not person.isdecimal() or int(person) % 5 >= 3
 
 
 def _photos_of(row: Row, columns: tuple[str, ...]) -> Iterator[Photo]:

@@ -17,6 +17,7 @@ from stillyou.faces.picture import RgbPicture
 from stillyou.trainer import covers
 from stillyou.trainer.datasets import Dataset
 from stillyou.trainer.evaluation import Figure, Tracked, spread_over
+from stillyou.trainer.layouts import is_held_out
 
 Estimate = Callable[[Sequence[Pixels]], list[Age]]
 CLEAN = "clean"
@@ -46,7 +47,8 @@ def ages(
 ) -> Iterator[Figure]:
     """`runs` are further age models, which get the same chips as the pack's own."""
     for dataset in (Dataset(data, "utkface"), Dataset(data, "fgnet")):
-        rows = spread_over(dataset.table(split="test"), limit)
+        rows = [row for row in dataset.table(split="test") if dataset.name != "fgnet" or is_held_out(row["person"])]
+        rows = spread_over(rows, limit)
         for condition, aged in _conditions(models, dataset, rows, tracked).items():
             name, count = f"{dataset.name}, {condition}", len(aged.rows)
             yield Figure("age", f"{name}: given an age", 100 * count / len(rows), "%", len(rows))

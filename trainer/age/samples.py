@@ -18,6 +18,7 @@ LOWER_HALF = 0.5  # of the covers are there for certain: it is hidden most often
 # for them, and many missing people are young. Evening out the old as far would wear out their few photos.
 EVENING_YOUNG, EVENING_OLD = 1, 0.25
 EVENING_COVERED = 0.5  # times those: the less a face shows, the more its estimate leans on how often each age came
+EVENING_SETS = 0.4  # 1 shows every set equally often; at 0, a small one of another kind would go unnoticed
 
 
 class Samples:
@@ -34,6 +35,8 @@ class Samples:
         ages = np.array([round(min(crop.age or 0, YEARS - 1)) for crop in known])
         counts = np.convolve(np.bincount(ages, minlength=YEARS), np.ones(5), "same")
         self._weights = (counts.max() / counts[ages]) ** np.where(ages < counts.argmax(), EVENING_YOUNG, EVENING_OLD)
+        _, sets, sizes = np.unique([crop.origin for crop in known], return_inverse=True, return_counts=True)
+        self._boosts = sizes[sets] ** -EVENING_SETS
         people = np.unique(np.array([crop.person or str(n) for n, crop in enumerate(known)]), return_inverse=True)[1]
         folds = config.age.folds
         self.shown = [(people % folds != fold) | (folds == 1) for fold in range(folds)]  # to each member
@@ -42,7 +45,7 @@ class Samples:
         chosen, size = [], self._config.batch_size
         covered = random.random((len(self.shown), size)) < self._config.age.covered
         for shown, part in zip(self.shown, covered, strict=True):
-            weights = shown * self._weights**EVENING_COVERED, shown * self._weights
+            weights = (shown * self._boosts * self._weights**power for power in (EVENING_COVERED, 1))
             chosen.append(np.where(part, *(random.choice(self.known, size, p=p / p.sum()) for p in weights)))
         return self.of(np.concatenate(chosen), covered.ravel(), random)
 
