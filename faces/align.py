@@ -39,3 +39,9 @@ def align(picture: Picture, landmarks: Floats, margin_px: int = 0) -> Pixels:
     matrix[:, 2] += matrix[:, :2] @ (origin + (factor - 1) / 2)
     matrix[:, :2] *= factor
     return cv2.warpAffine(patch, matrix, (side, side))
+
+
+def as_pixels(planes: Floats) -> Pixels:
+    """The chips that a network draws, from -1 to 1 and channels first."""
+    levels = (planes.reshape(-1, 3, CHIP_PX, CHIP_PX) * 127.5 + 128).clip(0, 255)
+    return np.ascontiguousarray(levels.transpose(0, 2, 3, 1), np.uint8)

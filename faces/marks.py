@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from stillyou.arrays import Pixels
-from stillyou.faces.picture import resize
 from stillyou.faces.redact import MARK
 
 SIDE_PX = 224
@@ -20,5 +19,5 @@ def captioned(chip: Pixels, text: str, colour: tuple[int, int, int] = (225, 225,
     return np.asarray(cv2.putText(pixels, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.55, (0, 0, 0), 1, cv2.LINE_AA))
 
 
-def as_generated(chip: Pixels, side_px: int = SIDE_PX) -> Pixels:
-    return resize(captioned(chip, "GENERATED", MARK), (side_px, side_px))
+def as_generated(chip: Pixels, remark: str = "") -> Pixels:
+    return captioned(chip, f"GENERATED {remark}".strip(), MARK)

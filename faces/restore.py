@@ -7,6 +7,7 @@ import numpy as np
 
 from stillyou.arrays import Array, Pixels
 from stillyou.engines.runner import Runner
+from stillyou.faces.align import as_pixels
 
 BRIGHTEST = 249  # outside the hole, which is pure white. FP16 and bf16 keep the two apart
 
@@ -17,6 +18,5 @@ def holed(chip: Pixels, hole: Array) -> Pixels:
 
 
 def restored(inpainter: Runner[Any], chips: Sequence[Pixels], holes: Sequence[Array]) -> list[Pixels]:
-    planes = inpainter(list(map(holed, chips, holes)))[0].reshape(len(chips), 3, *holes[0].shape)  # from -1 to 1
-    fillings = (planes * 127.5 + 128).clip(0, 255).astype(np.uint8).transpose(0, 2, 3, 1)
+    fillings = as_pixels(inpainter(list(map(holed, chips, holes)))[0])
     return [np.where(hole[..., None], new, old) for hole, new, old in zip(holes, fillings, chips, strict=True)]

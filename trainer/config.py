@@ -10,7 +10,8 @@ from stillyou.settings import read_settings
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Role = Literal["detector", "recogniser", "occlusion", "inpainter", "age"]
+Role = Literal["detector", "recogniser", "occlusion", "inpainter", "age", "progression"]
+Weight = Annotated[float, msgspec.Meta(ge=0, le=1000)]
 
 
 class Network(msgspec.Struct, frozen=True):
@@ -37,6 +38,19 @@ class Age(msgspec.Struct, frozen=True, kw_only=True):
     teacher: str | None = None  # a run
 
 
+class Progression(msgspec.Struct, frozen=True, kw_only=True):
+    generator: Literal["residual", "published"] = "residual"
+    critics: Literal["projected", "published"] = "projected"  # the face discriminator and the age-group estimator
+    pretrained: bool = True  # the published estimator
+    # The weight of each loss; 0 leaves it out.
+    identity: Weight = 0.8
+    age_gap: Weight = 0.45
+    variation: Weight = 1.0
+    face: Weight = 1.0
+    encoder: Weight = 0.02
+    pixels: Weight = 1.5  # keeps the light and the skin's colour; not in the paper
+
+
 class Config(msgspec.Struct, frozen=True, kw_only=True):
     model: Role
     teachers: str  # a folder
@@ -45,11 +59,13 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     strangers: list[str] = []  # data sets to calibrate the recogniser on; by default `faces`
     network: Network = Network((32, 64, 128, 192), (1, 2, 4, 2))
     age: Age = Age()
+    progression: Progression = Progression()
     start_from: str | None = None  # a run, a pack or "builtin": the same network, whose weights to begin with
     steps: Count
     batch_size: Annotated[int, msgspec.Meta(ge=4)]  # of each process
     learning_rate: Annotated[float, msgspec.Meta(gt=0, le=1)]
     optimiser: Literal["muon", "adamw"] = "muon"
+    momentum: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.9
     plateau_steps: Count | None = (
         None  # validate this often, and halve the rate on a plateau instead of letting it fall
     )

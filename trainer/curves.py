@@ -11,6 +11,9 @@ from matplotlib.figure import Figure
 
 from stillyou.arrays import Pixels
 from stillyou.faces import photos
+from stillyou.faces.align import CHIP_PX
+from stillyou.faces.marks import as_generated
+from stillyou.faces.picture import resize
 from stillyou.files import write_whole
 
 SHEET_PX = 1024
@@ -25,6 +28,11 @@ def write(folder: Path, history: Sequence[dict[str, float]], samples: Sequence[P
     write_whole(folder / "history.csv", table.getvalue().encode())
     write_whole(folder / "curves.png", _curves(history, [name for name in names if name not in ("step", "hours")]))
     write_whole(folder / "samples.png", photos.encode(_sheet(samples), lossless=True))
+
+
+def marked(chip: Pixels) -> Pixels:
+    """A generated sample, at the size of the others."""
+    return resize(as_generated(chip), (CHIP_PX, CHIP_PX))
 
 
 def _curves(history: Sequence[dict[str, float]], names: list[str]) -> bytes:

@@ -28,6 +28,7 @@ class Figure:
     unit: str
     of: int  # how many pairs, probes or people it was measured on
     cell: tuple[tuple[str, ...], str] | None = None  # its row and column, if a paper has a table of it
+    point: tuple[str, float] | None = None  # its line and its place along the axis, if it is plotted
 
 
 def spread_over(rows: list[dict[str, str]], limit: int | None) -> list[dict[str, str]]:

@@ -16,6 +16,7 @@ from stillyou.arrays import Pixels
 from stillyou.errors import InputError, UsageError
 from stillyou.faces.align import CHIP_PX, align, similarity
 from stillyou.faces.detect import SMALLEST_PX, Detector, Face
+from stillyou.faces.groups import Gender
 from stillyou.faces.models import find_faces
 from stillyou.faces.picture import RgbPicture, resize
 from stillyou.files import write_whole
@@ -41,6 +42,7 @@ class Labelled(msgspec.Struct, array_like=True):
     person: str = ""  # with the set, since two sets may number their people alike
     age: float | None = None
     origin: str = ""  # its set
+    gender: Gender | None = None
 
     def pixels(self) -> Pixels:
         return np.asarray(cv2.imdecode(np.frombuffer(self.jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
@@ -137,7 +139,11 @@ class Cache:
             self.notice(f"{len(failed):,} of {len(listed):,} {split} pictures are left out, such as {failed[0]}")
         return [
             msgspec.structs.replace(
-                item, person=photo.person and f"{photos.path}: {photo.person}", age=photo.age, origin=photos.name
+                item,
+                person=photo.person and f"{photos.path}: {photo.person}",
+                age=photo.age,
+                origin=photos.name,
+                gender=photo.gender,
             )
             for item, photo in zip(results, listed, strict=True)
             if isinstance(item, Labelled)

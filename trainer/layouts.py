@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from stillyou.errors import InputError, UsageError
+from stillyou.faces.groups import GENDER_WORDS, Gender
 from stillyou.faces.photos import read_photo
 from stillyou.faces.picture import RgbPicture
 from stillyou.spreadsheet import Row, read_table
 
-COLUMNS = ("file", "person", "age", "split")
+COLUMNS = ("file", "person", "age", "gender", "split")
 SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 TEST_SETS = re.compile(r"lfw.*|mfr2|portraits", re.IGNORECASE)
 PICTURE = re.compile(r".*\.(jpe?g|png)", re.IGNORECASE)
@@ -24,13 +25,14 @@ HELD_OUT = 0.1  # for validation, and as much again for testing
 PUBLISHED = {
     name: re.compile(pattern + r"(\.?j?pg\.chip)?\.(jpe?g|png)", re.IGNORECASE)
     for name, pattern in {
-        "utkface": r"(?P<age>\d{1,3})_\d?_(\d?_)?\d{14,} ?",
+        "utkface": r"(?P<age>\d{1,3})_(?P<gender>\d?)_(\d?_)?\d{14,} ?",
         "fgnet": r"(?P<person>\d{3})A(?P<age>\d\d)[a-z]?",
-        "morph": r"0*(?P<person>\d+)_\d+[MF](?P<age>\d\d)",
+        "morph": r"0*(?P<person>\d+)_\d+(?P<gender>[MF])(?P<age>\d\d)",
         "cacd": r"(?P<age>\d\d)_(?P<person>.+)_\d{4}",
         "calfw": r"(?P<person>\D.*(?-i:[a-z]).*)_\d{4}",
     }.items()
 }
+PUBLISHED_GENDERS: dict[str, Gender] = {"0": "male", "1": "female", "M": "male", "F": "female"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Photo:
     age: float | None = None
     split: str = ""
     name: str = ""  # the same wherever the set lies, and for a raw photo as for its crop
+    gender: Gender | None = None
 
 
 class PhotoSet:
@@ -114,7 +117,11 @@ class PhotoSet:
         # A set that is published both raw and aligned holds each photo twice.
         for name, file in {file.name.split(".jpg")[0]: file for file in matches}.items():
             facts = matches[file].groupdict()
-            yield Photo(str(file), facts.get("person", ""), float(facts["age"]) if "age" in facts else None, name=name)
+            age, gender = (
+                float(facts["age"]) if "age" in facts else None,
+                PUBLISHED_GENDERS.get(facts.get("gender", "").upper()),
+            )
+            yield Photo(str(file), facts.get("person", ""), age, name=name, gender=gender)
 
     def _once_each(self, listed: list[Photo]) -> list[Photo]:
         """A picture that is there twice, under any names, could otherwise be both trained and validated on."""
@@ -189,6 +196,7 @@ def _photos_of(row: Row, columns: tuple[str, ...]) -> Iterator[Photo]:
             cells[columns[0]] if len(columns) > 1 and cells["same"] == "1" else cells["person"],
             float(cells["age"].replace(",", ".")) if cells["age"] else None,
             SPLITS.get(cells["split"].lower(), ""),
+            gender=GENDER_WORDS.get(cells["gender"].lower()),
         )
 
 

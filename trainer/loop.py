@@ -47,7 +47,7 @@ def train(run: Run, state: Checkpoint, recipe: Recipe, place: Place) -> Iterator
             unfolding.settle(network, lambda: recipe.losses(network, first, 0))
         else:
             recipe.initialise(network, first)
-    steppers = optimisers(network, config.weight_decay, config.optimiser)
+    steppers = optimisers(network, config)
     for stepper, saved in zip(steppers, state.optimisers, strict=False):
         stepper.load_state_dict(saved)
     shared = DistributedDataParallel(network) if place.processes > 1 else network

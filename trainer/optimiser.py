@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-MOMENTUM = 0.9
+from stillyou.trainer.config import Config
+
 WARM_UP_STEPS = 50
 DECAY_SHARE = 0.7
 PATIENCE = 5  # validations without a new best, before the rate is halved
@@ -19,16 +20,17 @@ PATIENCE = 5  # validations without a new best, before the rate is halved
 class Muon(torch.optim.Optimizer):
     """Steps along the momentum with its singular values evened out, and as far as AdamW would."""
 
-    def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[Tensor], weight_decay: float, momentum: float) -> None:
         super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay})
+        self._momentum = momentum
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - MOMENTUM)
-                direction = weight.grad.lerp(momentum, MOMENTUM).flatten(1)
+                momentum.lerp_(weight.grad, 1 - self._momentum)
+                direction = weight.grad.lerp(momentum, self._momentum).flatten(1)
                 length = 0.2 * max(direction.shape) ** 0.5
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(orthogonal(direction).reshape(weight.shape), alpha=group["lr"] * length)
@@ -47,13 +49,14 @@ def orthogonal(matrix: Tensor) -> Tensor:
     return product @ matrix
 
 
-def optimisers(network: nn.Module, weight_decay: float, kind: str = "muon") -> list[torch.optim.Optimizer]:
-    if kind == "adamw":
-        return [torch.optim.AdamW(network.parameters(), weight_decay=weight_decay, fused=True)]
+def optimisers(network: nn.Module, config: Config) -> list[torch.optim.Optimizer]:
+    weight_decay, momentum = config.weight_decay, config.momentum
+    if config.optimiser == "adamw":
+        return [torch.optim.AdamW(network.parameters(), betas=(momentum, 0.999), weight_decay=weight_decay, fused=True)]
     matrices = [weight for weight in network.parameters() if weight.ndim > 1 and min(weight.shape[:2]) >= 16]
     others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in matrices)]
-    rest: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0)]
-    return [Muon(matrices, weight_decay), *rest] if matrices else rest
+    rest: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, betas=(momentum, 0.98), weight_decay=0)]
+    return [Muon(matrices, weight_decay, momentum), *rest] if matrices else rest
 
 
 def rate_share(step: int, progress: float) -> float:

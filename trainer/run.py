@@ -21,6 +21,7 @@ from stillyou.trainer.config import Config, Role
 from stillyou.trainer.detector.recipe import DetectorRecipe
 from stillyou.trainer.inpainter.recipe import InpainterRecipe
 from stillyou.trainer.occlusion.recipe import OcclusionRecipe
+from stillyou.trainer.progression.recipe import ProgressionRecipe
 from stillyou.trainer.recipe import Recipe
 from stillyou.trainer.recogniser.recipe import RecogniserRecipe
 from stillyou.trainer.unfolding import Past
@@ -31,6 +32,7 @@ RECIPES: dict[Role, type[Recipe]] = {
     "occlusion": OcclusionRecipe,
     "inpainter": InpainterRecipe,
     "age": AgeRecipe,
+    "progression": ProgressionRecipe,
 }
 CONFIG, CHECKPOINT = "config.json", "checkpoint.pt"
 
@@ -163,3 +165,12 @@ class Run:
         network = self.network(state).eval()
         network.load_state_dict(state.finish, strict=False)
         return network
+
+
+def trained_network(folder: Path, model: Role) -> tuple[nn.Module, dict[str, int]]:
+    """A run's network, frozen, and the sets that it learnt from. It need not be small enough to export."""
+    run = Run.open(folder)
+    if run.config.model != model:
+        raise UsageError(f"{folder}: not a run of the {model} model.")
+    state = run.trained()
+    return run.finished(state).requires_grad_(False), state.sets

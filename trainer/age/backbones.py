@@ -10,6 +10,7 @@ from stillyou.engines.packs import BUILTIN, open_pack
 from stillyou.errors import UsageError
 from stillyou.trainer import unfolding
 from stillyou.trainer.config import Config, Network
+from stillyou.trainer.hub import pretrained
 from stillyou.trainer.layers import convolution
 from stillyou.trainer.recogniser.network import Student
 
@@ -64,14 +65,7 @@ class TimmBody(Backbone):
         return [maps.permute(0, 3, 1, 2) for maps in stages] if self._swin else stages
 
     def pretrain(self, faces: Tensor) -> None:
-        try:
-            learnt = timm.create_model(self._name, pretrained=True, **self._options)
-        except Exception as error:  # the hub's client lets its HTTP library's own errors through
-            raise UsageError(
-                f"{self._name}: its weights cannot be had from the model hub ({type(error).__name__}). Fetch them on "
-                'another machine and copy HF_HOME, or set "pretrained" to false.'
-            ) from error
-        self.body.load_state_dict(learnt.state_dict())
+        self.body.load_state_dict(pretrained(self._name, **self._options).state_dict())
 
 
 def backbone(config: Config) -> Backbone:

@@ -13,15 +13,14 @@ from torch.nn import functional
 from stillyou.arrays import Array, Floats, Pixels
 from stillyou.engines.backends import open_runner
 from stillyou.engines.packs import BUILTIN, open_pack
-from stillyou.errors import UsageError
 from stillyou.faces.age import RANGE, YEARS, Age, read_age
 from stillyou.faces.align import CHIP_PX
-from stillyou.faces.marks import as_generated
 from stillyou.faces.restore import restored
 from stillyou.trainer import labelling, unfolding
 from stillyou.trainer.age.network import Estimator, Member
 from stillyou.trainer.age.samples import Samples
 from stillyou.trainer.config import Config
+from stillyou.trainer.curves import marked
 from stillyou.trainer.labelling import Cache
 from stillyou.trainer.recipe import Batch, Recipe, as_input, infer_all
 
@@ -37,8 +36,12 @@ class AgeRecipe(Recipe):
     lower_is_better = True
 
     def __init__(self, config: Config, cache: Cache) -> None:
+        from stillyou.trainer.run import trained_network  # which imports every recipe
+
         self._settings = settings = config.age
-        self.helpers, self.inherited = _trained(Path(settings.teacher)) if settings.teacher else (nn.Module(), {})
+        self.helpers, self.inherited = (
+            trained_network(Path(settings.teacher), "age") if settings.teacher else (nn.Module(), {})
+        )
         self._inpainter = open_runner(open_pack(settings.inpainter).inpainter) if settings.inpainter else None
         crops = cache.splits(config.faces, labelling.crop)
         if settings.pretrained and not settings.backbone:
@@ -77,7 +80,7 @@ class AgeRecipe(Recipe):
             "MAE": float(abs(estimates[0] - truth).mean()),
             "MAE, as trained": float(abs(estimates[1] - truth).mean()),
         }
-        shown = [as_generated(chip, CHIP_PX) if mended[n] else chip.copy() for n, chip in enumerate(hard[:54])]
+        shown = [marked(chip) if mended[n] else chip.copy() for n, chip in enumerate(hard[:54])]
         samples = [
             np.asarray(cv2.putText(chip, f"{years:.0f} for {age:.0f}", (2, CHIP_PX - 4), 0, 0.4, (255, 255, 0)))
             for chip, years, age in zip(shown, estimates[1], truth, strict=False)
@@ -103,7 +106,7 @@ class AgeRecipe(Recipe):
         batch = self._held_out.of(indices, random.random(len(indices)) < self._settings.covered, random)
         clean = np.array([self._crops[index].chip() for index in indices])
         hard = self._restored(batch["seen"], batch["holes"])
-        return clean, hard, batch["ages"], (hard != batch["seen"]).any((1, 2, 3))
+        return clean, hard, batch["ages"], np.asarray(batch["holes"].any((1, 2))) & bool(self._inpainter)
 
     def _restored(self, chips: Pixels, holes: Pixels) -> Pixels:
         chips, holed = chips.copy(), holes.any((1, 2))
@@ -122,23 +125,9 @@ def _read(years: Floats, shares: Floats) -> Floats:
     return np.array([(age.years, age.low, age.high) for age in map(read_age, years.tolist(), shares)])
 
 
-def estimator_of(folder: Path) -> Callable[[Sequence[Pixels]], list[Age]]:
-    """A run's network, which need not be small enough to export."""
-    network = _trained(folder)[0].to("cuda" if torch.cuda.is_available() else "cpu")
-
+def estimator_of(network: nn.Module) -> Callable[[Sequence[Pixels]], list[Age]]:
     def estimate(chips: Sequence[Pixels]) -> list[Age]:
         years, shares = answers(network, np.array(chips))
         return list(map(read_age, years.tolist(), shares))
 
     return estimate
-
-
-def _trained(folder: Path) -> tuple[nn.Module, dict[str, int]]:
-    """A run's network, and the sets that it learnt from."""
-    from stillyou.trainer.run import Run  # which imports every recipe
-
-    run = Run.open(folder)
-    if run.config.model != "age":
-        raise UsageError(f"{folder}: not the run of an age model.")
-    state = run.trained()
-    return run.finished(state).requires_grad_(False), state.sets

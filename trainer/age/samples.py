@@ -34,19 +34,22 @@ class Samples:
         known = [crop for crop in crops if crop.age is not None]
         ages = np.array([round(min(crop.age or 0, YEARS - 1)) for crop in known])
         counts = np.convolve(np.bincount(ages, minlength=YEARS), np.ones(5), "same")
-        self._weights = (counts.max() / counts[ages]) ** np.where(ages < counts.argmax(), EVENING_YOUNG, EVENING_OLD)
+        weights = (counts.max() / counts[ages]) ** np.where(ages < counts.argmax(), EVENING_YOUNG, EVENING_OLD)
         _, sets, sizes = np.unique([crop.origin for crop in known], return_inverse=True, return_counts=True)
-        self._boosts = sizes[sets] ** -EVENING_SETS
+        boosts = sizes[sets] ** -EVENING_SETS
         people = np.unique(np.array([crop.person or str(n) for n, crop in enumerate(known)]), return_inverse=True)[1]
         folds = config.age.folds
         self.shown = [(people % folds != fold) | (folds == 1) for fold in range(folds)]  # to each member
+        chances = np.array(
+            [[shown * boosts * weights**power for power in (EVENING_COVERED, 1)] for shown in self.shown]
+        )
+        self._chances = chances / chances.sum(2, keepdims=True)  # (members, covered and bare, faces)
 
     def __call__(self, random: np.random.Generator) -> dict[str, Array]:
         chosen, size = [], self._config.batch_size
         covered = random.random((len(self.shown), size)) < self._config.age.covered
-        for shown, part in zip(self.shown, covered, strict=True):
-            weights = (shown * self._boosts * self._weights**power for power in (EVENING_COVERED, 1))
-            chosen.append(np.where(part, *(random.choice(self.known, size, p=p / p.sum()) for p in weights)))
+        for chances, part in zip(self._chances, covered, strict=True):
+            chosen.append(np.where(part, *(random.choice(self.known, size, p=p) for p in chances)))
         return self.of(np.concatenate(chosen), covered.ravel(), random)
 
     def of(self, indices: Array, covered: Array, random: np.random.Generator) -> dict[str, Array]:

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stillyou.arrays import Array, Pixels
-from stillyou.faces.align import CHIP_PX
-from stillyou.faces.marks import as_generated
+from stillyou.faces.align import CHIP_PX, as_pixels
 from stillyou.faces.restore import holed
 from stillyou.trainer import labelling, teachers
 from stillyou.trainer.chips import Chips, hole_of
 from stillyou.trainer.config import Config
+from stillyou.trainer.curves import marked
 from stillyou.trainer.inpainter.network import Inpainter
 from stillyou.trainer.labelling import Cache
 from stillyou.trainer.recipe import Batch, Recipe, as_input, infer_all
@@ -82,13 +82,13 @@ class InpainterRecipe(Recipe):
         bare, holes = self._held_out["bare"], self._held_out["holed"]
         restored = infer_all(network, holes)[0].clamp(-1, 1)
         real = as_input(torch.from_numpy(bare).to(restored.device))
-        pixels = ((restored + 1) * 127.5).round().permute(0, 2, 3, 1).byte().cpu().numpy()
+        pixels = as_pixels(restored.cpu().numpy())
         errors = np.square(pixels - bare.astype(np.float32))[holes.min(-1) == 255]
         figures = {
             "PSNR inside the hole": float(10 * np.log10(255**2 / errors.mean())),
             "cosine with the bare face": float(self._compared(restored, real)[0]),
         }
-        rows = zip(holes, (as_generated(chip, CHIP_PX) for chip in pixels[:32]), bare, strict=False)
+        rows = zip(holes, (marked(chip) for chip in pixels[:32]), bare, strict=False)
         return figures, [np.hstack(row) for row in rows]
 
     def _compared(self, restored: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
