@@ -38,9 +38,9 @@ def disagreement(model: Model, runner: Runner[Any], pictures: Sequence[Pixels] =
             return f"a landmark is {shift_px:.1f} px from the reference"
         flipped = ((actual[0] > 0) != (expected[0] > 0)).mean()
         return None if flipped <= MAX_FLIPPED else f"its covers differ from the reference in {flipped:.1%} of pixels"
-    if model.spec.kind == "inpainting":
+    if model.spec.kind in ("inpainting", "progression"):
         levels = 127.5 * abs(actual[0] - expected[0]).mean((1, 2)).max()
-        return None if levels <= MAX_LEVELS else f"a restored face is {levels:.1f} grey levels from the reference"
+        return None if levels <= MAX_LEVELS else f"a generated face is {levels:.1f} grey levels from the reference"
     if model.spec.kind == "age":
         years = max(abs(actual[0] - expected[0]).max(), abs((actual[1] - expected[1]).cumsum(-1)).sum(-1).max())
         return None if years <= MAX_YEARS else f"an age is {years:.1f} years from the reference"
@@ -65,6 +65,11 @@ def trial_pictures(spec: ModelSpec, size: tuple[int, int] = (128, 160)) -> list[
         pictures = [np.minimum(picture, 240) for picture in pictures]
         for number, picture in enumerate(pictures):
             picture[slice(66, 104) if number % 2 else slice(42, 60), 22:90] = 255
+    if spec.kind == "progression":  # the last row holds the labels: a source group, a target group and a gender
+        for number, picture in enumerate(pictures):
+            picture[-1] = (
+                255 * np.isin(np.arange(picture.shape[1]), (4, 10 + 9 * number // 5, 20 + number % 2))[:, None]
+            )
     return pictures
 
 

@@ -12,7 +12,9 @@ KINDS = {  # that each role may have
     "occlusion": ("occlusion",),
     "inpainter": ("inpainting",),
     "age": ("age",),
+    "progression": ("progression",),
 }
+SIZES = {"occlusion": (112, 112), "inpainter": (112, 112), "age": (112, 112), "progression": (113, 112)}
 
 
 class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,7 +22,7 @@ class ModelSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     file: str
     sha256: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
-    kind: Literal["yunet", "scrfd", "embedding", "occlusion", "inpainting", "age"]  # how the outputs are read
+    kind: Literal["yunet", "scrfd", "embedding", "occlusion", "inpainting", "age", "progression"]  # of its outputs
     channels: Literal["rgb", "bgr"] = "rgb"
     mean: float = 0.0
     std: Annotated[float, msgspec.Meta(gt=0)] = 1.0
@@ -34,10 +36,11 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_def
     detector: ModelSpec
     recogniser: ModelSpec
     calibration: str | None = None  # a file written by `stillyou calibrate --out`
-    # A pack that lacks one of these three takes the builtin pack's.
+    # A pack that lacks one of these takes the builtin pack's.
     occlusion: ModelSpec | None = None
     inpainter: ModelSpec | None = None
     age: ModelSpec | None = None
+    progression: ModelSpec | None = None
 
     @property
     def specs(self) -> dict[str, ModelSpec]:

@@ -10,12 +10,13 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from stillyou.engines.manifest import KINDS, MANIFEST, MATCHING, OPENCV, Manifest, ModelSpec
+from stillyou.engines.manifest import KINDS, MANIFEST, OPENCV, SIZES, Manifest, ModelSpec
 from stillyou.errors import UsageError
 from stillyou.files import cache_folder, sha256, write_whole
 
 BUILTIN = "builtin"
 BUILTIN_FOLDER = Path(str(resources.files("stillyou.engines") / BUILTIN))
+AGEING = "ageing.npz"  # known by its name, so that a folder without a manifest can have one
 GRAPH_VERSION = 1  # raise it when `graph.prepare` writes something else
 HUB_REPOSITORIES = {
     OPENCV.detector: "opencv/face_detection_yunet",
@@ -65,7 +66,9 @@ class Pack:
     occlusion: Model
     inpainter: Model
     age: Model
+    progression: Model
     calibration: Path | None
+    ageing: Path | None
 
     @property
     def models(self) -> dict[str, Model]:
@@ -122,10 +125,11 @@ def _assemble(manifest: Manifest, folder: Path, location: str) -> Pack:
         own = _read_manifest(BUILTIN_FOLDER, unneeded=models).specs
         models = {role: Model(BUILTIN_FOLDER / spec.file, spec) for role, spec in own.items()} | models
     calibration = folder / manifest.calibration if manifest.calibration else None
-    hashes = manifest.detector.sha256, manifest.recogniser.sha256
-    if calibration is None and hashes == tuple(spec.sha256 for spec in HUB_REPOSITORIES):
-        calibration = Path(str(resources.files("stillyou.engines") / "opencv-calibration.npz"))
-    return Pack(manifest.name, location, calibration=calibration, **models)
+    ageing = folder / AGEING if (folder / AGEING).is_file() else None
+    if (manifest.detector.sha256, manifest.recogniser.sha256) == tuple(spec.sha256 for spec in HUB_REPOSITORIES):
+        calibration = calibration or BUILTIN_FOLDER.parent / "opencv-calibration.npz"
+        ageing = ageing or BUILTIN_FOLDER.parent / f"opencv-{AGEING}"
+    return Pack(manifest.name, location, calibration=calibration, ageing=ageing, **models)
 
 
 def _read_manifest(folder: Path, unneeded: Container[str] = ()) -> Manifest:
@@ -136,8 +140,8 @@ def _read_manifest(folder: Path, unneeded: Container[str] = ()) -> Manifest:
     for role, spec in manifest.specs.items():
         if spec.kind not in KINDS[role]:
             raise UsageError(f'{folder / MANIFEST}: "kind" is {" or ".join(KINDS[role])} for "{role}".')
-        if role not in MATCHING and spec.size != (112, 112):
-            raise UsageError(f'{folder / MANIFEST}: "size" is [112, 112] for "{role}".')
+        if spec.size != SIZES.get(role, spec.size):
+            raise UsageError(f'{folder / MANIFEST}: "size" is {list(SIZES[role])} for "{role}".')
         if role not in unneeded and not _intact(folder, spec):
             raise UsageError(f"{folder / spec.file}: missing, or not the file that {MANIFEST} lists. Copy it again.")
     return manifest

@@ -1,4 +1,4 @@
-"""Checks faces for covers, sets covered ones straight and restores them, and estimates their age."""
+"""Checks faces for covers, sets covered ones straight and restores them, and estimates or changes their age."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from stillyou.engines.runner import Runner
 from stillyou.faces.age import Age, read_age
 from stillyou.faces.align import CHIP_PX, similarity
 from stillyou.faces.occlusion import Cover
+from stillyou.faces.progress import Order, progressed
 from stillyou.faces.restore import restored
 
 
@@ -30,7 +31,7 @@ class Examined:
 
 
 class Examiner:
-    """Each network is loaded when it is first needed: enrolment needs none."""
+    """Each network is loaded when it is first needed."""
 
     def __init__(self, pack: Pack, backend: Backend, threads: int) -> None:
         self._pack, self._backend, self._threads = pack, backend, threads
@@ -64,6 +65,9 @@ class Examiner:
         years, shares = self._age(chips)
         return list(map(read_age, years.ravel().tolist(), shares[:, 0]))
 
+    def progress(self, orders: Sequence[Order]) -> list[Pixels]:
+        return progressed(self._progression, orders) if orders else []
+
     def warm_up(self, count: int) -> None:
         for runner in (self._occlusion, self._inpainter, self._age):
             runner(np.zeros((count, CHIP_PX, CHIP_PX, 3), np.uint8))
@@ -83,6 +87,10 @@ class Examiner:
     @cached_property
     def _age(self) -> Runner[Any]:
         return self._open("age")
+
+    @cached_property
+    def _progression(self) -> Runner[Any]:
+        return self._open("progression")
 
     def _open(self, role: str) -> Runner[Any]:
         self._opened.append(open_runner(self._pack.models[role], self._backend, self._threads))

@@ -9,6 +9,7 @@ from stillyou.engines.packs import Pack, default_pack, open_pack
 from stillyou.errors import StillyouError, UsageError
 from stillyou.faces import photos
 from stillyou.faces.picture import RgbPicture
+from stillyou.gallery.ageing import Ageing
 from stillyou.gallery.calibration import Calibration, Restoring
 from stillyou.gallery.database import Gallery
 
@@ -45,8 +46,8 @@ def unreadable_photos(gallery: Gallery) -> list[tuple[str, int]]:
 def reindex(
     gallery: Gallery, models: "FaceModels", progress: Callable[[list[int]], Iterable[int]] = iter, *, whole: bool = True
 ) -> int:
-    """Make every template again from the stored photos, at once. Gives their number. A photo in which no face is
-    found undoes it all if `whole`, and else stays without a template."""
+    """Make every photo's own template again from the stored photos, at once. Gives their number. A photo in
+    which no face is found undoes it all if `whole`, and else stays without a template."""
     made: dict[int, Floats | None] = {}
     while True:
         # The slow part holds no lock, so photos may come meanwhile: go round until none has.
@@ -56,7 +57,8 @@ def reindex(
             ).fetchone()
             if row is None:
                 continue
-            made[photo_id] = template_of(models, photos.decode(row["png"]))
+            chip = chip_of(models, photos.decode(row["png"]))
+            made[photo_id] = None if chip is None else models.embed([chip])[0]
             if whole and made[photo_id] is None:
                 raise StillyouError(
                     f"case {row['ref']}: the pack {models.pack.name} finds no face in photo {photo_id}, so nothing was "
@@ -66,36 +68,37 @@ def reindex(
             current = _photo_ids(gallery)
             if made.keys() >= set(current):
                 gallery.execute("DELETE FROM templates")
+                gallery.execute("UPDATE photos SET estimated_age = NULL")
                 for photo_id in current:
                     if (embedding := made[photo_id]) is not None:
-                        add_template(gallery, photo_id, models.pack, embedding)
+                        add_template(gallery, photo_id, models.pack.weights, embedding)
                 _remember(gallery, models.pack)
                 gallery.revise()
                 gallery.audit("reindex", pack=models.pack.name, weights=models.pack.weights, photos=len(current))
                 return len(current)
 
 
-def template_of(models: "FaceModels", stored: Pixels) -> Floats | None:
-    """The embedding of a stored photo, whose face is in its middle. Enrolment and reindexing agree by sharing this."""
+def chip_of(models: "FaceModels", stored: Pixels) -> Pixels | None:
+    """The chip of a stored photo, whose face is in its middle. Enrolment and reindexing agree by sharing this."""
     picture = RgbPicture(stored)
     found = models.central_chip(picture)
     middle = picture.size[0] / 2, picture.size[1] / 2
     if found is None or (found[0].box[:2] > middle).any() or (found[0].box[2:] < middle).any():
         return None
-    return models.embed([found[1]])[0]
+    return found[1]
 
 
-def add_template(gallery: Gallery, photo_id: int, pack: Pack, embedding: Floats) -> None:
+def add_template(gallery: Gallery, photo_id: int, weights: str, embedding: Floats, group: int | None = None) -> None:
     gallery.execute(
-        "INSERT INTO templates (photo_id, weights, embedding) VALUES (?, ?, ?)",
-        *(photo_id, pack.weights, embedding.astype("<f4").tobytes()),
+        "INSERT INTO templates (photo_id, weights, embedding, age_group) VALUES (?, ?, ?, ?)",
+        *(photo_id, weights, embedding.astype("<f4").tobytes(), group),
     )
 
 
 def calibration_if_any(gallery: Gallery | None, pack: Pack) -> Calibration | None:
     """The site's own calibration for these weights, else the pack's."""
     content = gallery and gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
-    return _for_restorer(Calibration.from_bytes(content), pack) if content else pack_calibration(pack)
+    return _for_pack(Calibration.from_bytes(content), pack) if content else pack_calibration(pack)
 
 
 def calibration_outdated(gallery: Gallery, pack: Pack) -> bool:
@@ -110,7 +113,20 @@ def pack_calibration(pack: Pack) -> Calibration | None:
         calibration = Calibration.from_bytes(pack.calibration.read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(f"{pack.calibration}: the pack's calibration cannot be read ({error}).") from None
-    return _for_restorer(calibration, pack) if calibration.weights == pack.weights else None
+    return _for_pack(calibration, pack) if calibration.weights == pack.weights else None
+
+
+def pack_ageing(pack: Pack) -> Ageing | None:
+    """Generated faces count only if this very progression model was measured."""
+    if pack.ageing is None:
+        return None
+    try:
+        ageing = Ageing.from_bytes(pack.ageing.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{pack.ageing}: the pack's ageing cannot be read ({error}).") from None
+    if ageing.weights != pack.weights:
+        return None
+    return ageing if ageing.generator == pack.progression.key else replace(ageing, generator="", generated=0.0)
 
 
 def calibration_of(gallery: Gallery | None, pack: Pack) -> Calibration:
@@ -132,10 +148,10 @@ def set_calibration(gallery: Gallery, pack: Pack, calibration: Calibration | Non
         gallery.audit("calibrate", weights=pack.weights, people=calibration.people if calibration else 0)
 
 
-def _for_restorer(calibration: Calibration, pack: Pack) -> Calibration:
-    """Restored faces count only if these very models were measured."""
-    measured = calibration.restoring.restorer == pack.restorer
-    return calibration if measured else replace(calibration, restoring=Restoring())
+def _for_pack(calibration: Calibration, pack: Pack) -> Calibration:
+    """With the pack's ageing. Restored faces count only if these very models were measured."""
+    restoring = calibration.restoring if calibration.restoring.restorer == pack.restorer else Restoring()
+    return replace(calibration, restoring=restoring, ageing=pack_ageing(pack))
 
 
 def _remember(gallery: Gallery, pack: Pack) -> None:

@@ -10,12 +10,13 @@ Cohorts say little about faces that are like none of them, so a pair is never st
 import io
 import math
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from stillyou.arrays import Array, Floats, unit
+from stillyou.gallery.ageing import Ageing
 
 FORMAT = 1
 
@@ -50,6 +51,14 @@ class Calibration:
     overall: tuple[float, float]  # the mean and the spread of the cosines of all pairs of strangers
     tail: Tail
     restoring: Restoring = field(default_factory=Restoring)
+    ageing: Ageing | None = None  # the pack's, which has a file of its own
+
+    def with_ageing_cohorts(self) -> Self:
+        if self.ageing is None:
+            return self
+        own = self.ageing.means[len(self.ageing.means) - len(self.ageing.covariances) :]
+        covariances = np.concatenate([self.covariances, self.ageing.covariances])
+        return replace(self, means=np.concatenate([self.means, own]), covariances=covariances)
 
     def cohorts(self, embeddings: Floats) -> Array:
         """Of each embedding, the one with the nearest mean."""
@@ -120,32 +129,3 @@ class Calibration:
         present, of_column = np.unique(self.cohorts(columns), return_inverse=True)
         means, spreads = np.stack([self.against(cohort, rows) for cohort in present], axis=-1)
         return (cosines - means[:, of_column]) / spreads[:, of_column]
-
-
-class Templates:
-    """`Calibration.strengths` for one face at a time, keeping all that depends on the templates alone."""
-
-    def __init__(self, calibration: Calibration) -> None:
-        self._calibration = calibration
-        self.embeddings = np.empty((0, calibration.means.shape[1]), np.float32)
-        self._cohorts = np.empty(0, np.intp)
-        self._against: dict[int, Floats] = {}  # by the passer-by's cohort, made when it is first met
-
-    def add(self, embeddings: Floats) -> None:
-        self.embeddings = np.concatenate([self.embeddings, embeddings])
-        self._cohorts = np.concatenate([self._cohorts, self._calibration.cohorts(embeddings)])
-        self._against = {
-            cohort: np.hstack([known, self._calibration.against(cohort, embeddings)])
-            for cohort, known in self._against.items()
-        }
-
-    def strengths(self, embedding: Floats) -> Floats:
-        calibration = self._calibration
-        cohort = int(calibration.cohorts(embedding))
-        if cohort not in self._against:
-            self._against[cohort] = calibration.against(cohort, self.embeddings)
-        means, spreads = self._against[cohort]
-        own_means, own_spreads = calibration.against_all(embedding)
-        cosines = self.embeddings @ embedding
-        back = (cosines - own_means[self._cohorts]) / own_spreads[self._cohorts]
-        return calibration.combined(cosines, (cosines - means) / spreads, back)

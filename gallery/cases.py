@@ -3,8 +3,10 @@
 import unicodedata
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Literal
 
 from stillyou.errors import InputError
+from stillyou.faces.groups import Gender, read_gender
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery, now
 
@@ -23,6 +25,7 @@ class Case:
     ref: str
     name: str | None
     born: str | None
+    gender: Gender | None
     opened_at: str
     expires: str
     closed_at: str | None
@@ -41,7 +44,7 @@ class Case:
         return self.state in ("open", "expiring") and self.photos > 0
 
     def summary(self) -> dict[str, object]:
-        keys = ("name", "born", "state", "opened_at", "expires", "closed_at", "photos", "sightings")
+        keys = ("name", "born", "gender", "state", "opened_at", "expires", "closed_at", "photos", "sightings")
         return {"case": self.ref} | {key: getattr(self, key) for key in keys}
 
 
@@ -53,6 +56,7 @@ class Photo:
     taken: str | None
     added_at: str
     png: bytes
+    estimated_age: float | None
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Details:
     born: str | None = None
     taken: str | None = None
     expires: str | None = None
+    gender: Gender | Literal["unknown"] | None = None
 
     def check(self) -> None:
         if not self.ref:
@@ -81,6 +86,11 @@ class Details:
 def tidy(text: str) -> str:
     """One spelling for text that looks the same, so that a reference finds its case again."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def typed_gender(text: str | None) -> Gender | Literal["unknown"] | None:
+    """For `Details`, where "unknown" takes back what was given before."""
+    return (read_gender(text) or "unknown") if text and text.strip() else None
 
 
 def everyone(gallery: Gallery) -> list[Case]:
@@ -128,9 +138,27 @@ def save(gallery: Gallery, details: Details, *, correct: bool) -> int:
         if born and taken and dates.latest(taken) < dates.earliest(born):
             raise InputError(f"case {case.ref}: a photo taken {taken} is older than the birth, {born}.")
     expires = dates.latest(details.expires).isoformat() if details.expires else case.expires
-    gallery.execute("UPDATE cases SET name = ?, born = ?, expires = ? WHERE id = ?", name, born, expires, case.id)
+    gender = None if details.gender == "unknown" else details.gender or case.gender
+    gallery.execute(
+        "UPDATE cases SET name = ?, born = ?, gender = ?, expires = ? WHERE id = ?",
+        name,
+        born,
+        gender,
+        expires,
+        case.id,
+    )
+    if (born, gender) != (case.born, case.gender):
+        forget_age_groups(gallery, case.id)
     gallery.revise()
     return case.id
+
+
+def forget_age_groups(gallery: Gallery, case_id: int) -> None:
+    """They follow from the dates and the gender. `progression.catch_up` makes them again."""
+    gallery.execute(
+        "DELETE FROM templates WHERE age_group IS NOT NULL AND photo_id IN (SELECT id FROM photos WHERE case_id = ?)",
+        case_id,
+    )
 
 
 def amend(gallery: Gallery, details: Details) -> None:
@@ -140,14 +168,17 @@ def amend(gallery: Gallery, details: Details) -> None:
         if get(gallery, details.ref).closed_at:
             raise InputError(f"case {details.ref} is closed. Enrol a photo to open it again.")
         save(gallery, details, correct=True)
-        gallery.audit("amend", details.ref, fields=[key for key in ("name", "born", "expires") if vars(details)[key]])
+        given = [key for key in ("name", "born", "gender", "expires") if vars(details)[key]]
+        gallery.audit("amend", details.ref, fields=given)
 
 
 def close(gallery: Gallery, case: Case) -> None:
     """Erase everything about the person. The reference and the audit log stay."""
     with gallery.transaction():
         gallery.execute("DELETE FROM photos WHERE case_id = ?", case.id)
-        gallery.execute("UPDATE cases SET name = NULL, born = NULL, closed_at = ? WHERE id = ?", now(), case.id)
+        gallery.execute(
+            "UPDATE cases SET name = NULL, born = NULL, gender = NULL, closed_at = ? WHERE id = ?", now(), case.id
+        )
         gallery.revise()
         gallery.audit("close", case.ref, photos=case.photos, sightings=case.sightings)
 

@@ -17,7 +17,7 @@ from stillyou.errors import StillyouError
 
 FILE = "gallery.db"
 # Script n takes a gallery from version n to n + 1. A released script never changes.
-MIGRATIONS = ("schema.sql", "2-age-range.sql")
+MIGRATIONS = ("schema.sql", "2-age-range.sql", "3-age-groups.sql")
 BUSY_TIMEOUT_S = 20
 
 

@@ -1,5 +1,6 @@
 """Dates as people type them. They are kept as YYYY-MM-DD, or as YYYY where only the year is known."""
 
+import math
 import re
 from collections.abc import Iterable
 from datetime import date, datetime
@@ -8,6 +9,7 @@ from typing import Literal
 from stillyou.errors import InputError
 
 Order = Literal["day first", "month first"]
+YEAR_S = 365.2425 * 86400
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _TIME_OF_DAY = re.compile(r"[T ]+(\d{1,2})(:\d\d.*)$")
@@ -53,6 +55,14 @@ def earliest(stored: str) -> date:
 
 def latest(stored: str) -> date:
     return date.fromisoformat(f"{stored}-12-31"[:10])
+
+
+def in_years(moment: str | float | None) -> float:
+    """A stored date, or a Unix time, in years since 1970. A bare year stands for its middle, and None is NaN."""
+    if isinstance(moment, str):
+        middle = (earliest(moment).toordinal() + latest(moment).toordinal() + 1) / 2
+        moment = (middle - date(1970, 1, 1).toordinal()) * 86400
+    return math.nan if moment is None else moment / YEAR_S
 
 
 def _year_month_day(text: str, order: Order | None) -> tuple[int, int, int]:

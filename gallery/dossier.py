@@ -10,10 +10,12 @@ from stillyou.gallery import cases, sightings
 from stillyou.gallery.cases import Case
 from stillyou.gallery.database import Gallery
 
+PHOTO_KEYS = "id", "taken", "added_at", "estimated_age"
+
 
 def describe(gallery: Gallery, case: Case) -> dict[str, object]:
     return case.summary() | {
-        "photos": [{"id": p.id, "taken": p.taken, "added_at": p.added_at} for p in cases.photos(gallery, case)],
+        "photos": [{key: vars(photo)[key] for key in PHOTO_KEYS} for photo in cases.photos(gallery, case)],
         "sightings": sightings.of_case(gallery, case.ref),
     }
 

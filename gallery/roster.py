@@ -4,10 +4,10 @@ from pathlib import Path
 
 from stillyou.errors import InputError, UsageError
 from stillyou.gallery import dates
-from stillyou.gallery.cases import Details, tidy
+from stillyou.gallery.cases import Details, tidy, typed_gender
 from stillyou.spreadsheet import Row, read_table
 
-COLUMNS = ("case", "photo", "name", "born", "taken", "expires", "face")
+COLUMNS = ("case", "photo", "name", "born", "taken", "expires", "gender", "face")
 DATE_COLUMNS = ("born", "taken", "expires")
 MAX_BYTES = 50_000_000
 
@@ -37,7 +37,9 @@ class Roster:
         if cells["face"] and not cells["face"].isdecimal():
             raise InputError(f'face "{cells["face"]}" is not a whole number.')
         days = {column: self._date(column, cells[column]) for column in DATE_COLUMNS}
-        details = Details(tidy(cells["case"]), tidy(cells["name"]) or None, **days)
+        details = Details(
+            tidy(cells["case"]), tidy(cells["name"]) or None, gender=typed_gender(cells["gender"]), **days
+        )
         photo = self.path.parent / cells["photo"].replace("\\", "/")
         return details, photo, int(cells["face"]) if cells["face"] else None
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stillyou.arrays import Floats, Pixels
+from stillyou.faces.age import Age
 from stillyou.faces.align import align
 from stillyou.faces.degrade import SURROUNDINGS, Camera
 from stillyou.faces.detect import Face
@@ -21,6 +22,7 @@ VIEWS = 3
 class Stranger:
     photo: Floats  # (dimensions,)
     looks: Floats  # (looks, dimensions): what is matched after each view of their track
+    age: Age | None = None  # estimated
 
 
 class Covered(NamedTuple):
@@ -51,7 +53,7 @@ def stage(models: FaceModels, picture: Picture, random: np.random.Generator) -> 
     seen = _views(models, Camera.random(random), picture, face, random, VIEWS)
     photo, *embeddings = models.embed([chip, *(view for _, view in seen)])
     views = [(embedding, quality(*view)) for embedding, view in zip(embeddings, seen, strict=True)]
-    return Stranger(photo, looks_of(views or [(photo, 1.0)]))
+    return Stranger(photo, looks_of(views or [(photo, 1.0)]), *models.examiner.estimate([chip]))
 
 
 def stage_covered(models: FaceModels, picture: Picture, random: np.random.Generator) -> Covered | None:

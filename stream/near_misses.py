@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from stillyou.arrays import Floats
-from stillyou.gallery.matching import Matcher
+from stillyou.gallery.matching import Matcher, Probe
 from stillyou.gallery.sightings import Evidence
 from stillyou.stream.messages import NearMiss
 
@@ -20,18 +19,18 @@ class NearMisses:
         self._best: dict[str, list[tuple[float, int, NearMiss]]] = defaultdict(list)  # min-heaps
         self._order = itertools.count()
 
-    def offer(self, matcher: Matcher, passers: Sequence[tuple[Floats, NearMiss]], found: set[str]) -> None:
+    def offer(self, matcher: Matcher, passers: Sequence[tuple[Probe, NearMiss]], found: set[str]) -> None:
         """The people of one track. Each case gets the likest of them, unless the track was `found` to be that case."""
-        if not passers or not matcher.cases:
+        if not passers or not matcher.entries:
             return
-        strengths = np.array([matcher.strengths(embedding) for embedding, _ in passers])  # (passers, templates)
+        compared = [matcher.compare(probe) for probe, _ in passers]
+        strengths = np.array([each.strengths for each in compared])  # (passers, photos)
         offered = set(found)
-        for template in np.argsort(-strengths.max(0)).tolist():
-            case, passer = matcher.cases[template], int(strengths[:, template].argmax())
-            heap, strength = self._best[case], float(strengths[passer, template])
+        for number in np.argsort(-strengths.max(0)).tolist():
+            case, passer = matcher.entries[number].case, int(strengths[:, number].argmax())
+            heap, strength = self._best[case], float(strengths[passer, number])
             if case not in offered and (len(heap) < self._top or strength > heap[0][0]):
-                embedding, blank = passers[passer]
-                match = matcher.match(embedding, template, strength)
+                match, blank = compared[passer].match(number), passers[passer][1]
                 sighting = msgspec.structs.replace(
                     blank.sighting, case=case, photo=match.photo, score=match.score, chance=match.chance
                 )

@@ -14,11 +14,11 @@ from stillyou.engines.backends import Backend
 from stillyou.errors import StillyouError
 from stillyou.faces.age import Steadier
 from stillyou.faces.picture import Picture
-from stillyou.gallery import sightings
+from stillyou.gallery import dates, sightings
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.fusion import Fusion
-from stillyou.gallery.matching import Match, Matcher, revision, stale
+from stillyou.gallery.matching import Match, Matcher, Probe, revision, stale
 from stillyou.gallery.sightings import Evidence, Sighting
 from stillyou.stream.messages import Alert, Analysed, Completed, Frame, Message, NearMiss, Settings, Source
 from stillyou.stream.near_misses import NearMisses
@@ -45,6 +45,9 @@ class _Passer:
     best_quality: float = 0.0
     ages: Steadier = field(default_factory=Steadier)  # until a pass takes them over
 
+    def probe(self) -> Probe:
+        return Probe(self.fusion.embedding, self.ages.age, dates.in_years(self.clock))
+
 
 @dataclass
 class _Track:
@@ -65,13 +68,12 @@ class Recorder:
     def __init__(
         self,
         gallery: Gallery,
-        weights: str,
         calibration: Calibration,
         sources: Mapping[int, Source],
         settings: Settings,
     ) -> None:
         self._gallery, self._sources, self._calibration = gallery, sources, calibration
-        self._weights, self._settings = weights, settings
+        self._settings = settings
         self._revision, self._checked = revision(gallery), time.monotonic()
         self._matcher = self._load()
         self._near_misses = NearMisses(settings.top) if settings.top else None
@@ -120,8 +122,9 @@ class Recorder:
         fused = passer.fusion.embedding
         events: list[Message] = []
 
-        best = self._matcher.best(fused)
-        own = passer.passing and self._matcher.best(fused, passer.passing.sighting.case)
+        probe = Probe(fused, (passer.passing or passer).ages.age or view.age, dates.in_years(frame.clock))
+        compared = self._matcher.compare(probe)
+        best, own = compared.best(), passer.passing and compared.best(passer.passing.sighting.case)
         if best and best.alerts and (not own or best.strength > own.strength + OVERTAKES):
             own = best
             passer.passing = self._open_pass(scene, best, fused)
@@ -133,7 +136,7 @@ class Recorder:
             track.found.add(best.case)
 
         # The track is only a guess at who is who, so each view has to resemble the case by itself.
-        alone = own and self._matcher.best(embedding, own.case)
+        alone = own and self._matcher.compare(probe._replace(embedding=embedding)).best(own.case)
         track.confirmed = bool(alone and alone.strength >= RESEMBLES)
         if track.holds and not (track.confirmed and track.holds is passer.passing):
             track.holds.followed_s = track.holds.sighting.end_s
@@ -233,13 +236,13 @@ class Recorder:
 
     def _leave(self, track: _Track, passers: list[_Passer]) -> None:
         if self._near_misses:
-            unmatched = [(p.fusion.embedding, p.near_miss) for p in passers if p.near_miss and not p.passing]
+            unmatched = [(p.probe(), p.near_miss) for p in passers if p.near_miss and not p.passing]
             self._near_misses.offer(self._matcher, unmatched, track.found)
 
     def _load(self) -> Matcher:
         rate, gpu = self._settings.false_alert_rate, self._settings.backend == Backend.TENSORRT
-        matcher = Matcher.of_gallery(self._gallery, self._weights, self._calibration, rate, gpu)
-        if stale(self._gallery, self._weights):  # to go on would be to search for nobody
+        matcher = Matcher.of_gallery(self._gallery, self._calibration, rate, gpu)
+        if stale(self._gallery, self._calibration.weights, self._calibration.ageing):  # or it would miss people unsaid
             raise StillyouError(f"{self._gallery.home}: its pack has changed meanwhile. Start this command again.")
         return matcher
 
@@ -259,4 +262,4 @@ class Recorder:
     def _withdrawn(self, sighting: Sighting) -> bool:
         """The stored row may still name an earlier photo than the pass does, and have been erased with that."""
         stored = self._gallery.value("SELECT 1 FROM sightings WHERE id = ?", sighting.id)
-        return not stored or sighting.photo not in self._matcher.photos
+        return not stored or all(entry.photo != sighting.photo for entry in self._matcher.entries)

@@ -105,7 +105,7 @@ def run_record(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
 
     pack = open_pack(job.settings.pack)
     with Gallery(Path(job.settings.home)) as gallery:
-        recorder = Recorder(gallery, pack.weights, calibration_of(gallery, pack), job.sources, job.settings)
+        recorder = Recorder(gallery, calibration_of(gallery, pack), job.sources, job.settings)
         while True:
             for message in socket.receive():
                 match message:

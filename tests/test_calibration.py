@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from stillyou.arrays import unit
 from stillyou.errors import InputError
 from stillyou.gallery import binding, fitting, matching
-from stillyou.gallery.calibration import Calibration, Templates
+from stillyou.gallery.calibration import Calibration
+from stillyou.gallery.matching import Entry, Matcher, Probe
 from stillyou.gallery.strangers import Stranger
+from stillyou.gallery.templates import Templates
 from stillyou.trainer.datasets import Dataset
 
 
@@ -43,7 +45,7 @@ def test_the_whole_gallery_keeps_the_rate(fitted, rate, templates):
 
 def test_templates_added_in_steps_score_as_all_pairs_do(fitted):
     photos = np.array([person.photo for person in crowd(60, 4)])
-    templates = Templates(fitted)
+    templates = Templates(fitted, photos[:5])
     for end in (20, 50):
         templates.add(photos[len(templates.embeddings) : end])
         actual = np.array([templates.strengths(probe) for probe in photos[50:]])
@@ -53,19 +55,17 @@ def test_templates_added_in_steps_score_as_all_pairs_do(fitted):
 def test_a_gallery_of_an_unknown_kind_does_not_match_all_of_that_kind():
     fitted, people = fitting.fit(crowd(1500, 0, [0]), "weights"), crowd(2100, 7, [0])
     photos = unit(np.array([person.photo for person in people]) + 0.45 * np.eye(64, dtype="f4")[9])
-    matcher = matching.Matcher(fitted)
-    matcher.add([(str(number), number) for number in range(100)], photos[:100])
+    matcher = Matcher(fitted, [Entry(str(number), number, photo) for number, photo in enumerate(photos[:100])])
     unadjusted = (fitted.strengths(photos[:100], photos[100:]) >= matching.threshold(fitted, 0.001, 100)).any(0).sum()
-    assert sum(bool(matcher.alerts(photo)) for photo in photos[100:]) <= 4 < unadjusted
-    assert all(matcher.best(photo).alerts for photo in photos[:100])
+    assert sum(bool(matcher.compare(Probe(photo)).alerts()) for photo in photos[100:]) <= 4 < unadjusted
+    assert all(matcher.compare(Probe(photo)).best().alerts for photo in photos[:100])
 
 
 def test_many_photos_of_one_person_do_not_hide_them(fitted):
     (person,) = crowd(1, 8, [0])
     for refs in ("A" * 50, map(str, range(50))):
-        matcher = matching.Matcher(fitted)
-        matcher.add([(ref, 0) for ref in refs], np.tile(person.photo, (50, 1)))
-        assert matcher.best(person.looks[0]).strength == pytest.approx(
+        matcher = Matcher(fitted, [Entry(ref, 0, person.photo) for ref in refs])
+        assert matcher.compare(Probe(person.looks[0])).best().strength == pytest.approx(
             fitted.strength(person.photo, person.looks[0]), abs=1e-3
         )
 

@@ -63,7 +63,7 @@ def test_every_model_builds_at_every_precision(trt, request, tmp_path, name, rol
     assert kind != "fp16" or builder.build(trt, network, model.spec, tmp_path / "timings", turing=True)
 
 
-@pytest.mark.parametrize("role", ["occlusion", "inpainter", "age"])
+@pytest.mark.parametrize("role", ["occlusion", "inpainter", "age", "progression"])
 def test_the_models_of_every_pack_hold_in_fp16_and_build(trt, tmp_path, role):
     model = open_pack("builtin").models[role]
     network = precision.fp16(model.prepared())

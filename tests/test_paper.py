@@ -28,7 +28,7 @@ def test_the_three_models_go_through_train_export_and_use(stillyou, folder, port
     exported = stillyou("export", *runs, "--out", folder / "three", "--people", 100)
     assert exported.status == 0, exported.err
     pack, builtin = open_pack(str(folder / "three")), open_pack("builtin")
-    assert all(model.path.parent == folder / "three" for model in pack.models.values())
+    assert all(model.path.parent == folder / "three" for role, model in pack.models.items() if role != "progression")
     assert "| folds in the ensemble | 2 |" in pack.age.path.with_suffix(".md").read_text()
     kept = pack_calibration(pack)
     assert kept.tail == pack_calibration(builtin).tail and kept.restoring == Restoring()

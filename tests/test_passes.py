@@ -42,7 +42,7 @@ def play(gallery, models, calibration):
         sources = {0: Source("staged", "video", ignore=ignore)}
         settings = Settings(home="", pack="")
         analyser = Analyser(models, sources, settings.min_face_px)
-        recorder = Recorder(gallery, models.pack.weights, calibration, sources, settings)
+        recorder = Recorder(gallery, calibration, sources, settings)
         events, views = [], 0
         for frame, picture in frames_to_analyse(0, decoded()):
             at(frame.time_s)

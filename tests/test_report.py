@@ -6,6 +6,8 @@ import shutil
 import pytest
 from conftest import need
 
+from stillyou.errors import StillyouError
+
 NAME = '<img src=x onerror="document.title=1">'
 
 
@@ -38,8 +40,20 @@ def test_the_report_is_whole_in_one_file(stillyou, enrol, data, gallery, page, t
     assert (
         "Below the threshold" in page.inner_text(".near-misses") and page.locator(".near-misses img").count() == 1 + 2
     )
+    page.locator("#sighting-1 dl a").click()
+    assert page.locator(".sheet").count() == 1 and "Generated" in page.inner_text(".sheet:target")
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     assert gallery.value("SELECT count(*) FROM sightings") == 2
     assert '"near_misses": 2' in gallery.value("SELECT detail FROM audit WHERE action = 'search'")
+
+
+def test_a_report_survives_the_failure_of_its_age_sheets(stillyou, enrol, photo, tmp_path, monkeypatch):
+    def gone(*_):
+        raise StillyouError("the GPU is out of memory.")
+
+    enrol("a")
+    monkeypatch.setattr("stillyou.tools.report.load_models", gone)
+    done = stillyou("search", photo["a"], "--report", tmp_path / "found.html")
+    assert done.status == 0 and "lacks age sheets" in done.err and "1 sighting" in (tmp_path / "found.html").read_text()

@@ -28,7 +28,7 @@ def test_every_kernel_compiles(capability, monkeypatch):
     from numba.cuda.types import UniTuple
 
     from stillyou.faces.gpu import kernels
-    from stillyou.gallery.gpu_search import search
+    from stillyou.gallery.gpu_search import products
 
     # The functions that a kernel calls are compiled for "the current device".
     device = SimpleNamespace(compute_capability=capability)
@@ -46,9 +46,9 @@ def test_every_kernel_compiles(capability, monkeypatch):
         ),
         kernels.collect: (cube, cube, cube, cube, UniTuple(int64, 4), float32, cube, counts),
         kernels.suppress: (cube, counts, float32, counts, cube),
-        search: (float32[:, ::1], int32[::1], float32[:, ::1], float32[::1], UniTuple(float32, 2), float32[::1]),
+        products: (float32[:, ::1], float32[::1], float32[::1]),
     }
-    assert {value for value in vars(kernels).values() if isinstance(value, type(search))} <= signatures.keys()
+    assert {value for value in vars(kernels).values() if isinstance(value, type(products))} <= signatures.keys()
     for kernel, signature in signatures.items():
         ptx, _ = cuda.compile_ptx(kernel.py_func, signature, cc=capability)
         assert ".entry" in ptx

@@ -121,7 +121,7 @@ def test_a_budget_ends_a_run_and_nothing_overwrites_it(torch, stillyou, folder):
     assert torch.allclose(first["network"]["heads.0.1.weight"], later["network"]["heads.0.1.weight"])
 
 
-@pytest.mark.parametrize("model", ["detector", "recogniser", "occlusion", "inpainter", "age"])
+@pytest.mark.parametrize("model", ["detector", "recogniser", "occlusion", "inpainter", "age", "progression"])
 def test_a_run_from_the_builtin_pack_begins_with_its_answers_and_its_credits(torch, model):
     from stillyou.trainer import unfolding
     from stillyou.trainer.recipe import as_input, infer

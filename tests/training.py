@@ -5,7 +5,7 @@ import json
 from conftest import SHARED
 
 
-def config(folder, name, model="detector", age=None, **settings):
+def config(folder, name, model="detector", age=None, progression=None, **settings):
     settings = {
         "model": model,
         "teachers": str(SHARED / "models" / "teachers"),
@@ -18,7 +18,8 @@ def config(folder, name, model="detector", age=None, **settings):
     } | settings
     lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
     network = "[network]\nwidths = [8, 16, 24, 32]\ndepths = [1, 1, 1, 1]\n"
-    table = ["[age]", *(f"{key} = {json.dumps(value)}" for key, value in age.items())] if age else []
+    name_of_table, keys = ("age", age) if age else ("progression", progression or {})
+    table = [f"[{name_of_table}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
     (folder / f"{name}.toml").write_text("\n".join([*lines, network, *table]))
     return folder / f"{name}.toml", "--out", folder / name
 

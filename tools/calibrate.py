@@ -2,29 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from stillyou.arrays import Floats
 from stillyou.engines.backends import Backend
+from stillyou.engines.packs import AGEING, Pack
 from stillyou.errors import InputError, UsageError
 from stillyou.faces import photos
 from stillyou.faces.models import MIN_FACE_PX, FaceModels
 from stillyou.faces.picture import RgbPicture
 from stillyou.files import write_whole
-from stillyou.gallery import binding, fitting, restoring, strangers
+from stillyou.gallery import ageing_fit, binding, fitting, restoring, strangers
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.strangers import Covered, Stranger
 from stillyou.stream import recordings
 from stillyou.stream.analyse import Analyser
-from stillyou.stream.messages import Source
+from stillyou.stream.messages import Source, View
 from stillyou.stream.parcels import frames_to_analyse
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
-from stillyou.tools.startup import any_pack, ready_models
+from stillyou.tools.startup import any_calibration, any_pack, ready_models
 
 
 def calibrate(
@@ -34,6 +35,10 @@ def calibrate(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", dir_okay=False, help="Write it for a pack, not into the gallery.")
     ] = None,
+    ages: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="SET", help="Fit the pack's ageing instead, on people at several ages. May be repeated."),
+    ] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the pack's own calibration.")] = False,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
@@ -41,11 +46,13 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Learn how strangers score, for a pack of your own or for a site. Only statistics are kept."""
-    if reset == (folder is not None) or (reset and out):
+    if reset == (folder is not None) or (reset and (out or ages)):
         raise UsageError("give a folder of strangers, or --reset alone.")
     if out and out.suffix != ".npz":
         raise UsageError(f"{out}: a calibration's name ends in .npz.")
     chosen = any_pack(home, pack)
+    if folder is not None and ages:
+        raise typer.Exit(_fit_ageing(chosen, backend, home, folder, ages, out, json))
     calibration = None
     errors: list[str] = []
     if folder is not None:
@@ -78,11 +85,47 @@ def calibrate(
     raise typer.Exit(1 if errors else 0)
 
 
-def _gather(models: FaceModels, folder: str) -> tuple[list[Stranger], list[Covered], list[str]]:
+def _fit_ageing(
+    pack: Pack, backend: Backend, home: Path, folder: str, sets: list[Path], out: Path | None, json: bool
+) -> int:
+    from stillyou.tools.dated import dated_faces
+
+    if out is None:
+        raise UsageError(f"--ages needs --out. A pack takes the file {AGEING} in its folder.")
+    if not Path(folder).exists():
+        raise InputError(f"{folder}: no such folder.")
+    calibration = any_calibration(home, replace(pack, ageing=None))
+    with ready_models(pack, backend) as models:
+        faces = dated_faces(models, sets)
+        try:
+            ageing = ageing_fit.fit(faces, calibration)
+        except InputError as error:
+            raise InputError(f"{', '.join(map(str, sets))}: {error}") from None
+        people, _, errors = _gather(models, folder, with_covers=False)
+    ageing = ageing_fit.weighed(ageing, faces, calibration, pack.progression.key)
+    try:
+        ageing = ageing_fit.with_margins(ageing, people, calibration)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+    write_whole(out, ageing.to_bytes())
+    if json:
+        facts = {"people": ageing.people, "generated": ageing.generated, "margins": ageing.margins.round(3).tolist()}
+        output.json_line({"pack": pack.name, "weights": pack.weights, **facts})
+    else:
+        output.result(
+            f"The ageing is fitted on {ageing.people:,} people. Generated faces count {ageing.generated:.0%}. "
+            "Cameras being watched need a restart."
+        )
+    return 1 if errors else 0
+
+
+def _gather(
+    models: FaceModels, folder: str, *, with_covers: bool = True
+) -> tuple[list[Stranger], list[Covered], list[str]]:
     media = recordings.collect([folder])
     people: list[Stranger] = []
     covered: list[Covered] = []
-    enough_stills = sum(source.kind == "still" for source in media.sources) >= restoring.MIN_PEOPLE
+    enough_stills = with_covers and sum(source.kind == "still" for source in media.sources) >= restoring.MIN_PEOPLE
     for number, (source, location) in enumerate(
         output.tracked(list(zip(media.sources, media.locations, strict=True)), "Calibrating")
     ):
@@ -106,9 +149,11 @@ def _gather(models: FaceModels, folder: str) -> tuple[list[Stranger], list[Cover
 def _passers_by(models: FaceModels, source: Source, location: str) -> Iterator[Stranger]:
     """Each track's best view stands in for an enrolled photo."""
     analyser = Analyser(models, {0: source}, MIN_FACE_PX)
-    tracks: dict[int, list[tuple[Floats, float]]] = defaultdict(list)
+    tracks: dict[int, list[View]] = defaultdict(list)
     for item in frames_to_analyse(0, recordings.read(source, location)):
         for view in analyser.step([item])[0].views:
-            tracks[view.track].append((np.frombuffer(view.embedding, np.float32), view.quality))
+            tracks[view.track].append(view)
     for views in tracks.values():
-        yield Stranger(max(views, key=lambda view: view[1])[0], strangers.looks_of(views))
+        best = max(views, key=lambda view: view.quality)
+        looks = strangers.looks_of([(np.frombuffer(view.embedding, np.float32), view.quality) for view in views])
+        yield Stranger(np.frombuffer(best.embedding, np.float32), looks, best.age)

@@ -51,7 +51,8 @@ def show(ref: Ref, home: Home = DEFAULT_HOME, json: Json = False) -> None:
             return
         _cases_table([case])
         if photos := cases.photos(gallery, case):
-            output.table(("photo", "taken", "enrolled"), ((p.id, p.taken, p.added_at[:10]) for p in photos))
+            rows = ((p.id, p.taken, p.estimated_age, p.added_at[:10]) for p in photos)
+            output.table(("photo", "taken", "estimated age", "enrolled"), rows)
         if found := sightings.of_case(gallery, case.ref):
             output.sightings_table("Sightings", found)
 
@@ -120,7 +121,7 @@ def reindex(
 
 
 def _cases_table(shown: list[Case]) -> None:
-    columns = ("case", "name", "born", "state", "expires", "photos", "sightings")
+    columns = ("case", "name", "born", "gender", "state", "expires", "photos", "sightings")
     output.table(columns, ([case.summary()[column] for column in columns] for case in shown))
 
 

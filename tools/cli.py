@@ -21,6 +21,7 @@ from stillyou.tools import (
     export,
     inspect_faces,
     output,
+    progress,
     restore,
     search,
     train,
@@ -35,6 +36,7 @@ app.command()(watch.watch)
 app.add_typer(cases.app, name="cases")
 app.command()(inspect_faces.inspect)
 app.command()(restore.restore)
+app.command()(progress.progress)
 app.command()(train.train)
 app.command()(export.export)
 app.command()(calibrate.calibrate)

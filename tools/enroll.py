@@ -12,12 +12,13 @@ from stillyou.engines.backends import Backend
 from stillyou.errors import InputError, UsageError
 from stillyou.gallery import cases, dates
 from stillyou.gallery.cases import Details
+from stillyou.gallery.choosing import SeveralFaces
 from stillyou.gallery.database import Gallery
-from stillyou.gallery.enrolment import Enrolled, Enroller, SeveralFaces
+from stillyou.gallery.enrolment import Enrolled, Enroller
 from stillyou.gallery.roster import Roster
 from stillyou.text import counted
 from stillyou.tools import output
-from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
+from stillyou.tools.options import DEFAULT_HOME, BackendName, Born, FaceNumber, GenderText, Home, Json, PackName
 from stillyou.tools.startup import ready_models, ready_pack
 
 
@@ -25,14 +26,15 @@ def enroll(
     photos: Annotated[list[Path] | None, typer.Argument(metavar="PHOTO...", readable=False, show_default=False)] = None,
     case: Annotated[str | None, typer.Option(metavar="REF", help="Your reference for the case; not a name.")] = None,
     name: Annotated[str | None, typer.Option(help="The person's name.")] = None,
-    born: Annotated[str | None, typer.Option(metavar="DATE", help="Their birth date, or year.")] = None,
+    born: Born = None,
     taken: Annotated[str | None, typer.Option(metavar="DATE", help="When the photos were taken.")] = None,
     expires: Annotated[
         str | None, typer.Option(metavar="DATE", help="The last day to search.", show_default="in a year")
     ] = None,
-    face: Annotated[int | None, typer.Option(metavar="N", min=1, help="Which of several faces, from the left.")] = None,
+    gender: GenderText = None,
+    face: FaceNumber = None,
     csv: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Columns: case,photo,name,born,taken,expires.")
+        Path | None, typer.Option(metavar="FILE", help="Columns: case,photo,name,born,taken,expires,gender,face.")
     ] = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
@@ -41,19 +43,21 @@ def enroll(
 ) -> None:
     """Open a case, or add photos to it. Without a photo, correct or extend the case."""
     if csv:
-        if photos or any((case, name, born, taken, expires, face)):
+        if photos or any((case, name, born, taken, expires, gender, face)):
             raise UsageError("--csv takes everything from the file. Leave out the photos and the case's options.")
         roster = Roster(csv)
         with _enroller(home, pack, backend) as enroller:
             raise typer.Exit(_enrol_rows(enroller, roster, json))
 
-    if not case or not (photos or ((name or born or expires) and not taken)):
+    if not case or not (photos or ((name or born or expires or gender) and not taken)):
         raise UsageError("give --case REF and at least one photo, or --csv FILE.")
     if face and len(photos or ()) != 1:
         raise UsageError("--face goes with one photo. Enrol the others in a second call.")
     try:
         days = [None if text is None else dates.parse(text) for text in (born, taken, expires)]
-        details = Details(cases.tidy(case), cases.tidy(name or "") or None, *days)
+        details = Details(
+            cases.tidy(case), cases.tidy(name or "") or None, days[0], days[1], days[2], cases.typed_gender(gender)
+        )
         details.check()
     except InputError as error:
         raise UsageError(str(error)) from None
@@ -61,6 +65,11 @@ def enroll(
     if not photos:
         with Gallery(home) as gallery:
             cases.amend(gallery, details)
+            if born or gender:
+                try:
+                    ready_pack(gallery, pack, backend)  # makes the age groups again, for cameras that are being watched
+                except UsageError as error:
+                    output.notice(f"the next search will make the case's age groups again, since {error}")
         _show(Enrolled(details.ref), json)
         return
     with _enroller(home, pack, backend) as enroller:

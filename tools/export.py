@@ -12,7 +12,7 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.engines.manifest import MANIFEST, MATCHING, OPENCV, Manifest
-from stillyou.engines.packs import BUILTIN, BUILTIN_FOLDER, Pack, open_pack
+from stillyou.engines.packs import AGEING, BUILTIN, BUILTIN_FOLDER, Pack, open_pack
 from stillyou.errors import InputError, UsageError
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture
@@ -36,6 +36,7 @@ PROTOCOLS = {
     "occlusion": [Protocol.OCCLUSION],
     "inpainter": [Protocol.INPAINTING],
     "age": [Protocol.AGE],
+    "progression": [Protocol.PROGRESSION],
 }
 TEST_SETS = {
     "detector": ["portraits", "mfr2", "scenes"],
@@ -43,6 +44,7 @@ TEST_SETS = {
     "occlusion": ["portraits", "mfr2"],
     "inpainter": ["utkface", "fgnet"],
     "age": ["utkface", "fgnet"],
+    "progression": ["utkface", "cacd-vs"],
 }
 
 
@@ -102,6 +104,8 @@ def export(
             shutil.copyfile(kept.path, draft / specs[role].file)
             if (card := kept.path.with_suffix(".md")).exists():
                 shutil.copyfile(card, draft / f"{role}.md")
+        if source.ageing and not runs.keys() & MATCHING:
+            shutil.copyfile(source.ageing, draft / AGEING)
         name = f"{folders[-1].resolve().name}-pack" if out.name == "pack" else out.name
         manifest = Manifest(name, calibration=CALIBRATION, **specs)
         (draft / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
@@ -125,7 +129,10 @@ def export(
             (out / f"{role}.md").unlink(missing_ok=True)
         for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
             file.replace(out / file.name)
-    _announce(open_pack(str(out)), calibration, json)
+    made = open_pack(str(out))
+    if binding.pack_ageing(made) is None:
+        output.notice("the pack has no ageing for these weights. Fit one with `stillyou calibrate DIR --ages SET`.")
+    _announce(made, calibration, json)
 
 
 def _check_target(out: Path) -> None:

@@ -66,3 +66,9 @@ DataFolder = Annotated[
         help="The test data: see docs/measurements.md.",
     ),
 ]
+Born = Annotated[str | None, typer.Option(metavar="DATE", help="Their birth date, or year.")]
+GenderText = Annotated[
+    str | None, typer.Option(metavar="female|male|unknown", help="For ageing the face.", show_default="both")
+]
+FaceNumber = Annotated[int | None, typer.Option(metavar="N", min=1, help="Which of several faces, from the left.")]
+Sheet = Annotated[Path, typer.Option(metavar="FILE.png", dir_okay=False, help="The sheet: PNG or JPEG.")]

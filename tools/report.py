@@ -4,17 +4,26 @@ import base64
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
+from itertools import islice
+from pathlib import Path
 
 import jinja2
 
+from stillyou.engines.packs import open_pack
+from stillyou.errors import StillyouError
 from stillyou.faces import photos
+from stillyou.faces.models import load_models
 from stillyou.faces.occlusion import COVERED
 from stillyou.faces.picture import RgbPicture
-from stillyou.gallery import cases, sightings
+from stillyou.files import write_whole
+from stillyou.gallery import cases, progression, sightings
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.sightings import Sighting
 from stillyou.stream.messages import NearMiss, Settings, Source
 from stillyou.text import clock_time, counted, one_in, plain_time
+from stillyou.tools import output
+
+MAX_SHEETS = 50  # each takes a quarter of a megabyte
 
 
 @dataclass
@@ -33,7 +42,24 @@ class Findings:
     searched: set[int] = field(default_factory=set)
 
 
-def render(gallery: Gallery, findings: Findings) -> str:
+def write(path: Path, gallery: Gallery, findings: Findings) -> None:
+    """First without the age sheets, so that nothing which happens while they are made can lose a search's results."""
+    write_whole(path, _render(gallery, findings, {}).encode())
+    shown = [sighting for _, sighting in findings.sightings] + [miss.sighting for miss in findings.near_misses]
+    if not (wanted := {sighting.photo: sighting.case for sighting in shown}):
+        return
+    sheets = {}
+    try:
+        with load_models(open_pack(findings.settings.pack), findings.settings.backend) as models:
+            for photo_id, ref in islice(wanted.items(), MAX_SHEETS):
+                if (sheet := progression.sheet(gallery, models, photo_id)) is not None:
+                    sheets[photo_id] = ref, photos.encode(sheet)
+    except StillyouError as error:
+        output.notice(f"the report lacks age sheets: {error}")
+    write_whole(path, _render(gallery, findings, sheets, max(len(wanted) - MAX_SHEETS, 0)).encode())
+
+
+def _render(gallery: Gallery, findings: Findings, sheets: dict[int, tuple[str, bytes]], without_sheet: int = 0) -> str:
     @cache
     def enrolment_photo(photo_id: int) -> bytes | None:
         png = gallery.value("SELECT png FROM photos WHERE id = ?", photo_id)
@@ -64,6 +90,8 @@ def render(gallery: Gallery, findings: Findings) -> str:
         data_url=lambda jpeg: "data:image/jpeg;base64," + base64.b64encode(jpeg).decode(),
     )
     return environment.get_template("report.html").render(
+        sheets=sheets,
+        without_sheet=without_sheet,
         findings=findings,
         timeline=timeline,
         covered_above=COVERED,

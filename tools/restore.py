@@ -8,15 +8,14 @@ import typer
 
 from stillyou.arrays import Pixels
 from stillyou.engines.backends import Backend
-from stillyou.errors import InputError, UsageError
+from stillyou.errors import InputError
 from stillyou.faces import marks, photos
 from stillyou.faces.examine import Examined
 from stillyou.faces.models import MIN_FACE_PX
 from stillyou.faces.picture import RgbPicture
-from stillyou.files import write_whole
-from stillyou.tools import output
+from stillyou.tools import output, sheets
 from stillyou.tools.inspect_faces import describe
-from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName
+from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName, Sheet
 from stillyou.tools.startup import any_pack, ready_models
 
 MAX_FACES = 100
@@ -25,7 +24,7 @@ TINT = np.array([255, 40, 90])
 
 def restore(
     image: Annotated[str, typer.Argument(metavar="IMAGE")],
-    out: Annotated[Path, typer.Option(metavar="FILE.png", dir_okay=False, help="The sheet: PNG or JPEG.")],
+    out: Sheet,
     min_face_px: MinFacePx = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
@@ -33,11 +32,8 @@ def restore(
     json: Json = False,
 ) -> None:
     """Show each covered face of a picture as it is, with its cover marked, and restored."""
-    if out.suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise UsageError(f"{out}: the sheet's name ends in .png or .jpg.")
+    sheets.check(out, Path(image))
     picture = RgbPicture(photos.read_photo(Path(image), image))
-    if out.exists() and out.samefile(image):
-        raise UsageError(f"{out}: this is the picture itself. Give another --out.")
     with ready_models(any_pack(home, pack), backend) as models:
         faces = models.find(picture, min_face_px or MIN_FACE_PX).sure
         if not faces:
@@ -49,8 +45,7 @@ def restore(
         ages = models.examiner.ages(examined)
     covered = [index for index, face in enumerate(examined) if face.restored is not None]
     shown = covered or range(len(faces))
-    sheet = np.vstack([_row(examined[index]) for index in shown])
-    write_whole(out, photos.encode(sheet, lossless=out.suffix.lower() == ".png"))
+    sheets.write(out, np.vstack([_row(examined[index]) for index in shown]))
     for index in shown if json else ():
         output.json_line(describe(image, picture, faces[index], chips[index], examined[index].cover, ages[index]))
     news = "What is restored is a guess" if covered else "No face is covered, so nothing was restored"

@@ -9,7 +9,6 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.errors import InputError, StillyouError, UsageError
-from stillyou.files import write_whole
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.stream import recordings
@@ -102,8 +101,8 @@ def carry_out(
     if not json:
         _tables(findings)
     if report_file:
-        write_whole(report_file, report.render(gallery, findings).encode())
         gallery.audit("report", sightings=[s.id for _, s in findings.sightings], near_misses=len(findings.near_misses))
+        report.write(report_file, gallery, findings)
 
     output.say(
         f"{counted(len(findings.sightings), 'sighting')}. Searched {len(findings.searched):,} of "

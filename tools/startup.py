@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from stillyou.engines.gpu import toolkit
 from stillyou.engines.packs import Pack, default_pack, open_pack
 from stillyou.errors import StillyouError, UsageError
 from stillyou.faces.models import FaceModels, load_models
-from stillyou.gallery import binding, cases, matching
+from stillyou.gallery import binding, cases, matching, progression
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import FILE, Gallery
 from stillyou.stream.messages import Settings, Source
@@ -71,12 +72,16 @@ def ready_models(pack: Pack, backend: Backend) -> FaceModels:
 
 
 def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
-    """The gallery's pack. If its weights have changed, the templates are made again first."""
+    """The gallery's pack. Templates that are missing or of other weights are made first."""
     pack = binding.pack_for(gallery, asked, output.notice)
     binding.claim(gallery, pack)
     if matching.stale(gallery, pack.weights):
         output.say(f"The weights of the pack {pack.name} have changed. Making the templates again.")
         reindex(gallery, pack, backend, whole=False)  # there is no old pack to stay with
+    if progression.due(gallery, binding.pack_ageing(pack)):
+        output.say("Making the templates of the age groups.")
+        with ready_models(pack, backend) as models:
+            _age_groups(gallery, models)
     for ref, photo in binding.unreadable_photos(gallery):
         output.notice(
             f"case {ref}: photo {photo} is not searched for, since the pack's new weights find no face in it. Enrol "
@@ -87,13 +92,26 @@ def ready_pack(gallery: Gallery, asked: str | None, backend: Backend) -> Pack:
 
 def reindex(gallery: Gallery, pack: Pack, backend: Backend, *, whole: bool = True) -> int:
     with ready_models(pack, backend) as models:
-        return binding.reindex(gallery, models, lambda photos: output.tracked(photos, "Reindexing"), whole=whole)
+        count = binding.reindex(gallery, models, partial(output.tracked, description="Reindexing"), whole=whole)
+        _age_groups(gallery, models)
+    return count
+
+
+def _age_groups(gallery: Gallery, models: FaceModels) -> None:
+    ageing, tracked = binding.pack_ageing(models.pack), partial(output.tracked, description="Ageing")
+    progression.catch_up(gallery, models, ageing, progress=tracked)
 
 
 def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **chosen: Any) -> Settings:
     """Check all that a search needs before any process starts. A choice of None leaves the default."""
     pack = ready_pack(gallery, asked, backend)
-    if not binding.calibration_of(gallery, pack).restoring.restorer:
+    calibration = binding.calibration_of(gallery, pack)
+    if calibration.ageing is None:
+        output.notice(
+            f"the pack {pack.name} has no ageing, so more people are missed years after their photo. Fit one with "
+            "`stillyou calibrate DIR --ages SET` (docs/ageing.md)."
+        )
+    if not calibration.restoring.restorer:
         output.notice(
             "this calibration has not measured restored faces, so they do not count and more covered people are "
             "missed. Run `stillyou calibrate DIR` on photos of strangers."

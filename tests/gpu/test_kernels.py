@@ -12,7 +12,8 @@ from stillyou.engines.packs import open_pack
 from stillyou.faces import align
 from stillyou.faces.detect import Detector
 from stillyou.faces.picture import YuvPicture
-from stillyou.gallery.calibration import Calibration, Tail, Templates
+from stillyou.gallery.calibration import Calibration, Tail
+from stillyou.gallery.templates import Templates
 
 pytestmark = pytest.mark.gpu
 
@@ -104,17 +105,15 @@ def test_overlapped_copies_keep_batches_apart(device_runner, tmp_path):
 
 
 def test_searching_a_gallery():
-    from stillyou.gallery.gpu_search import GpuTemplates
+    from stillyou.gallery.gpu_search import GpuRows
 
     random = np.random.default_rng(0)
     faces, roots = unit(random.normal(size=(310, 16))).astype("f4"), random.normal(0, 0.06, (3, 16, 16)).astype("f4")
     calibration = Calibration("", 0, faces[:3] / 3, roots @ roots.swapaxes(1, 2), (0.02, 0.25), Tail(0, 1, 1))
-    ours, twin = GpuTemplates(calibration), Templates(calibration)
-    for part in (faces[:100], faces[100:300]):
-        ours.add(part)
-        twin.add(part)
-        for face in faces[300:]:
-            np.testing.assert_allclose(ours.strengths(face), twin.strengths(face), atol=1e-3)
+    ours, twin = (Templates(calibration, faces[:300], *kind) for kind in ([GpuRows], []))
+    for face in faces[300:]:
+        np.testing.assert_allclose(ours.strengths(face), twin.strengths(face), atol=1e-3)
+        np.testing.assert_allclose(ours.aged_strengths(face), twin.aged_strengths(face), atol=1e-3)
 
 
 def test_a_face_is_found_aligned_and_embedded_as_on_the_cpu(pack, models, device_runner, monkeypatch):

@@ -16,7 +16,7 @@ from stillyou.engines.packs import Pack
 from stillyou.faces.align import CHIP_PX, similarity
 from stillyou.faces.detect import suppress, working_scale
 from stillyou.gallery.calibration import Calibration
-from stillyou.gallery.matching import Matcher
+from stillyou.gallery.matching import Entry, Matcher, Probe
 from stillyou.stream import recordings
 from stillyou.stream.decoding import Encoded, Needs
 
@@ -111,10 +111,8 @@ def insightface_way(pack: Pack, min_face_px: int) -> Script:
 
 def run(script: Script, video: Path, photos: Mapping[str, Pixels], calibration: Calibration) -> Run:
     """It matches at stillyou's threshold, so that only speed can make the two find different people."""
-    matcher = Matcher(calibration)
-    for case, rgb in photos.items():
-        for embedding in script(np.ascontiguousarray(rgb[..., ::-1]))[:1]:
-            matcher.add([(case, 0)], embedding[None])
+    faces = {case: script(np.ascontiguousarray(rgb[..., ::-1])) for case, rgb in photos.items()}
+    matcher = Matcher(calibration, [Entry(case, 0, embeddings[0]) for case, embeddings in faces.items() if embeddings])
     capture = cv2.VideoCapture(str(video))
     fps = capture.get(cv2.CAP_PROP_FPS)
     found, timed = [], []
@@ -125,6 +123,7 @@ def run(script: Script, video: Path, photos: Mapping[str, Pixels], calibration: 
         began = time.perf_counter()
         embeddings = script(capture.read()[1])
         timed.append(time.perf_counter() - began)
-        found += [(match.case, index / fps, index / fps) for face in embeddings for match in matcher.alerts(face)]
+        matches = [match for face in embeddings for match in matcher.compare(Probe(face)).alerts()]
+        found += [(match.case, index / fps, index / fps) for match in matches]
     capture.release()
     return Run(1 / float(np.mean(timed[1:])), found)  # the first frame allocates

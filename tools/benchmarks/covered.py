@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from stillyou.faces.picture import RgbPicture
 from stillyou.gallery.calibration import Restoring
 from stillyou.gallery.enrolment import CheckedPhoto
 from stillyou.stream.messages import Analysed
-from stillyou.tools.benchmarks.false_alerts import Stage, alert_rates, second_photos
+from stillyou.tools.benchmarks.false_alerts import Stage, second_photos, strangers
 from stillyou.trainer import covers
 from stillyou.trainer.datasets import Dataset
 from stillyou.trainer.evaluation import Figure
@@ -34,19 +35,7 @@ def with_and_without(stage: Stage, data: Path, limit: int | None = None) -> Iter
     passes = [stage.still(mfr2.picture(file)) for file in stage.tracked(masked, "real masks")]
     yield from _found("real masks", stage, photos, [person[file] for file in masked], passes)
 
-    files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Masked strangers")
-    passes = [_behind(covers.mask, stage, lfw.picture(file), seed) for seed, file in enumerate(files)]
-    for size, rate, count in alert_rates(stage, data, passes, limit):
-        yield Figure("covered", f"masked strangers: alerts, {size} enrolled", rate, "in 1,000", count)
-
-
-def masked_tracks(stage: Stage, data: Path, limit: int | None = None) -> Iterator[Figure]:
-    """A track gives a stranger more chances than a photo, and on a poor camera more of their face is invented."""
-    lfw = Dataset(data, "lfw")
-    files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Masked strangers")
-    passes = [stage.track(lfw.picture(file), seed, masked=True) for seed, file in enumerate(files)]
-    for size, rate, count in alert_rates(stage, data, passes, limit):
-        yield Figure("masked-tracks", f"alerts, {size} enrolled", rate, "in 1,000", count)
+    yield from strangers(stage, data, limit, partial(_behind, covers.mask, stage), "covered", "masked strangers: ")
 
 
 def _behind(kind: Callable[[covers.Canvas], None], stage: Stage, picture: RgbPicture, seed: int) -> list[Analysed]:

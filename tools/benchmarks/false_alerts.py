@@ -1,7 +1,7 @@
 """Counts the strangers who raise an alert, and the enrolled people who do, through the real stages."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from stillyou.errors import InputError
 from stillyou.faces.degrade import Camera
 from stillyou.faces.models import MIN_FACE_PX, FaceModels
 from stillyou.faces.picture import RgbPicture
+from stillyou.gallery import progression
 from stillyou.gallery.binding import set_calibration
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.cases import Details
@@ -24,8 +25,9 @@ from stillyou.stream.record import Recorder
 from stillyou.trainer.datasets import Dataset
 from stillyou.trainer.evaluation import Figure, Tracked
 
-GALLERY_SIZES = (1, 100, 800)
+GALLERY_SIZES = (1, 20, 100, 800)
 TRACK_VIEWS = 30
+Walk = Callable[[RgbPicture, int], list[Analysed]]  # how a picture passes the camera, given a seed
 _SOURCES = {0: Source("staged", "video")}
 _NO_EVIDENCE = RgbPicture(np.zeros((256, 256, 3), np.uint8))
 
@@ -63,14 +65,18 @@ class Stage:
                     break
         return checked
 
-    def alerts(self, photos: dict[str, CheckedPhoto], people: Iterable[list[Analysed]]) -> list[set[str]]:
-        """The cases that each person is taken for."""
+    def alerts(
+        self, photos: dict[str, CheckedPhoto], people: Iterable[list[Analysed]], details: Sequence[Details] = ()
+    ) -> list[set[str]]:
+        """The cases that each person is taken for. `details` are for those cases that have any."""
         with self._gallery() as gallery:
             enroller = Enroller(gallery, self.models)
+            known = {each.ref: each for each in details}
             for case, photo in photos.items():
-                enroller.enrol(Details(case), [photo])
+                enroller.enrol(known.get(case, Details(case)), [photo])
+            progression.catch_up(gallery, self.models, self.calibration.ageing)  # which need not be the pack's
             settings = Settings(home="", pack="", false_alert_rate=self.rate)
-            recorder = Recorder(gallery, self.models.pack.weights, self.calibration, _SOURCES, settings)
+            recorder = Recorder(gallery, self.calibration, _SOURCES, settings)
             taken_for = []
             for frames in people:
                 events = [event for frame in frames for event in recorder.step(frame, _NO_EVIDENCE)]
@@ -95,24 +101,20 @@ class Stage:
             yield gallery
 
 
-def strangers(stage: Stage, data: Path, *, tracks: bool, limit: int | None = None) -> Iterator[Figure]:
-    """LFW's strangers against galleries of portraits."""
-    lfw = Dataset(data, "lfw")
+def strangers(
+    stage: Stage, data: Path, limit: int | None, walk: Walk, protocol: str, kind: str = ""
+) -> Iterator[Figure]:
+    """LFW's strangers against galleries of portraits. Those who are not seen at all do not count."""
+    lfw, portraits = Dataset(data, "lfw"), Dataset(data, "portraits")
     files = stage.tracked([row["file"] for row in lfw.table("strangers")][:limit], "Strangers")
-    people = [stage.track(lfw.picture(f), n) if tracks else stage.still(lfw.picture(f)) for n, f in enumerate(files)]
-    for size, rate, count in alert_rates(stage, data, people):
-        yield Figure("tracks" if tracks else "strangers", f"alerts, {size} enrolled", rate, "in 1,000", count)
-
-
-def alert_rates(
-    stage: Stage, data: Path, people: Iterable[list[Analysed]], limit: int | None = None
-) -> Iterator[tuple[int, float, int]]:
-    """For each size of a gallery of portraits: the alerts in 1,000 of the people who were seen, and their number."""
-    portraits, seen = Dataset(data, "portraits"), [frames for frames in people if any(f.views for f in frames)]
-    sizes = sorted({min(size, limit or size) for size in GALLERY_SIZES})
-    photos = list(stage.photos(portraits, portraits.files(), sizes[-1]).items())
-    for size in sizes:
-        yield size, 1000 * float(np.mean([bool(c) for c in stage.alerts(dict(photos[:size]), seen)])), len(seen)
+    passes = (walk(lfw.picture(file), seed) for seed, file in enumerate(files))
+    seen = [frames for frames in passes if any(frame.views for frame in frames)]
+    photos = list(
+        stage.photos(portraits, portraits.files(), min(GALLERY_SIZES[-1], limit or GALLERY_SIZES[-1])).items()
+    )
+    for size in sorted({min(size, len(photos)) for size in GALLERY_SIZES}):
+        rate = 1000 * float(np.mean([bool(cases) for cases in stage.alerts(dict(photos[:size]), seen)]))
+        yield Figure(protocol, f"{kind}alerts, {size} enrolled", rate, "in 1,000", len(seen))
 
 
 def second_photos(lfw: Dataset) -> dict[str, str]:

@@ -104,14 +104,21 @@ class Bench:
         """The cases that are added are drawn from the calibration's cohorts, and have no picture."""
         few, home = self._search(), self._scratch / "large"
         shutil.copytree(self._scratch / "home", home)
-        calibration, random = self._calibration, np.random.default_rng(0)
+        calibration, ageing, random = self._calibration, self._calibration.ageing, np.random.default_rng(0)
         with Gallery(home) as gallery, gallery.transaction():
             cohorts = random.integers(len(calibration.means), size=LARGE_GALLERY - len(self._cast.photos))
             noise = random.normal(0, calibration.means.shape[1] ** -0.5, calibration.means[cohorts].shape)
             for number, embedding in enumerate(unit(calibration.means[cohorts] + noise)):
                 case_id = cases.save(gallery, cases.Details(f"drawn-{number}"), correct=False)
-                insert = "INSERT INTO photos (case_id, origin, added_at, png) VALUES (?, '', ?, zeroblob(4096))"
-                add_template(gallery, gallery.value(f"{insert} RETURNING id", case_id, now()), self._pack, embedding)
+                photo_id = gallery.value(
+                    "INSERT INTO photos (case_id, origin, added_at, png, estimated_age) "
+                    "VALUES (?, '', ?, zeroblob(4096), 30) RETURNING id",
+                    *(case_id, now()),
+                )
+                add_template(gallery, photo_id, self._pack.weights, embedding)
+                if ageing:
+                    for group, template in enumerate(ageing.templates(embedding, 30)):
+                        add_template(gallery, photo_id, ageing.key, template, group)
         many = self._search("--home", str(home))
         yield Result(
             f"time added by {LARGE_GALLERY:,} cases over {len(self._cast.photos)}", 100 * (few.fps / many.fps - 1), "%"
