@@ -20,6 +20,7 @@ from stillyou.faces.groups import MIDDLES
 
 FORMAT = 1
 FAR = 0.5  # a step in `growth`: from 5 years to 11, or from 30 to 54
+PARTS = (0.4, 0.75)  # of a photo's strength, without a step and with a far one. The rest is its own template's
 
 
 def growth(years: float | Floats, later: float | Floats) -> Floats:
@@ -65,8 +66,10 @@ class Ageing:
             aged += self.generated * (self.person(generated) - aged)
         return unit(aged @ self.steadying).astype(np.float32)
 
-    def margin(self, years: Floats, later: Floats) -> Floats:
-        return np.interp(abs(growth(years, later)), (FAR / 2, FAR), self.margins)
+    def counts(self, years: Floats, later: Floats) -> tuple[Floats, Floats]:
+        """The part that templates for these ages have in a photo's strength, and the margin that is taken off it."""
+        steps, ends = abs(growth(years, later)), (FAR / 2, FAR)
+        return np.interp(steps, ends, PARTS), np.interp(steps, ends, self.margins)
 
     def to_bytes(self) -> bytes:
         stored = {field.name: getattr(self, field.name) for field in fields(self)}

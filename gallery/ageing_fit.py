@@ -14,6 +14,7 @@ from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.fitting import MIN_COHORT_FACES, SAME_PERSON
 from stillyou.gallery.lives import Life
 from stillyou.gallery.matching import Entry, Matcher, Probe
+from stillyou.gallery.restoring import SLACK
 from stillyou.gallery.strangers import Stranger
 
 MIN_PEOPLE = 20
@@ -91,31 +92,36 @@ def _drift(before: Floats, after: Floats, steps: Floats) -> Floats:
 
 
 def weighed(ageing: Ageing, faces: Sequence[Dated], calibration: Calibration, generator: str) -> Ageing:
-    """With the weight of generated faces that gains most, if it gains on both halves of the people when the ageing is
-    fitted on the other. It gains if it lifts people's photos of other ages further than it lifts strangers."""
+    """With the weight of generated faces that gains most, if it clearly gains on both halves of the people when the
+    ageing is fitted on the other. It gains if it lifts people's photos of other ages further than it lifts strangers.
+    The margins grow by what it does lift those."""
     names = sorted({face.person for face in faces})
-    gains = []
+    lifts = []
     for half in (set(names[0::2]), set(names[1::2])):
         try:
             other = fit([face for face in faces if face.person not in half], calibration)
         except InputError:
             return ageing
         tried = (replace(calibration, ageing=replace(other, generated=weight)) for weight in (0, *GENERATED))
-        without, *others = (_lead([face for face in faces if face.person in half], each) for each in tried)
-        gains.append(np.subtract(others, without))
-    least = np.min(gains, 0)
-    return replace(ageing, generator=generator, generated=GENERATED[least.argmax()]) if least.max() > 0 else ageing
+        without, *others = (_own_and_tail([face for face in faces if face.person in half], each) for each in tried)
+        lifts.append(np.subtract(others, without))
+    own, tail = np.moveaxis(lifts, 2, 0)  # (halves, weights)
+    gains = (own - tail).min(0)
+    if gains[best := int(gains.argmax())] <= SLACK:
+        return ageing
+    margins = ageing.margins + max(tail[:, best].mean(), 0)
+    return replace(ageing, generator=generator, generated=GENERATED[best], margins=margins)
 
 
-def _lead(faces: Sequence[Dated], calibration: Calibration) -> float:
-    """How far people stand above their look-alikes, at a far step from a photo that has generated faces."""
+def _own_and_tail(faces: Sequence[Dated], calibration: Calibration) -> tuple[float, float]:
+    """The strength of people, and of their look-alikes, at a far step from a photo that has generated faces."""
     enrolled = [face for face in faces if face.generated is not None]
     strengths = _strengths(calibration, enrolled, [(face.years, face.embedding[None]) for face in faces])
     own = np.array([[face.person == other.person for other in enrolled] for face in faces])
     far = np.array([abs(growth(np.array([other.years for other in enrolled]), face.years)) >= FAR for face in faces])
     if not (own & far).any() or not (far & ~own).any():
-        return 0
-    return float(strengths[own & far].mean() - _tail(strengths[far & ~own], 0.01))
+        return 0, 0
+    return float(strengths[own & far].mean()), _tail(strengths[far & ~own], 0.01)
 
 
 def with_margins(ageing: Ageing, people: Sequence[Stranger], calibration: Calibration) -> Ageing:

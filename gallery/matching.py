@@ -19,7 +19,6 @@ from stillyou.gallery.lives import MIN_SHARES, Life, Lives
 from stillyou.gallery.templates import Rows, Templates
 
 FALSE_ALERT_RATE = 0.001
-AGED = 0.75  # the age groups' part in a photo's strength; the rest is that of its own template
 NO_STRANGER = 3.5  # a stronger template may be the person's own
 USUAL_UPPER_TENTH = 1.35  # of strengths against a gallery at which the rate just holds
 MAX_IN_COMMON = 1.5
@@ -106,7 +105,7 @@ class Matcher:
         self.of_case: dict[str, list[int]] = defaultdict(list)
         self._own = Templates(self.calibration, np.empty((0, calibration.means.shape[1]), np.float32))
         self._lives, self._sample, self._aged = Lives([]), np.empty(0, np.intp), np.empty(0, np.intp)
-        self._choices: dict[bytes, tuple[Templates, Floats]] = {}
+        self._choices: dict[bytes, tuple[Templates, Floats, Floats]] = {}
         self.threshold = math.inf
         if enrolled:
             self._own = Templates(self.calibration, np.array([entry.embedding for entry in enrolled]), kind)
@@ -132,12 +131,12 @@ class Matcher:
         strengths = self._own.strengths(probe.embedding)
         if self._aged.size:
             dated, in_photo = self._lives.ages(probe.time)[self._aged], self._lives.years[self._aged]
-            undated = np.isnan(dated)
-            aged = by_dates = self._aged_strengths(probe, np.where(undated, in_photo, dated))
+            own, undated = strengths[self._aged], np.isnan(dated)
+            aged = by_dates = self._at_ages(np.where(undated, in_photo, dated), probe, own)
             if probe.age:
-                by_looks = self._aged_strengths(probe, np.full_like(dated, probe.age.years))
+                by_looks = self._at_ages(np.full_like(dated, probe.age.years), probe, own)
                 aged = np.where(undated, by_looks, (by_looks + by_dates) / 2)
-            strengths[self._aged] = (1 - AGED) * strengths[self._aged] + aged
+            strengths[self._aged] = aged
         return strengths
 
     def compare(self, probe: Probe) -> "Comparison":
@@ -156,17 +155,18 @@ class Matcher:
         upper_tenth = others.mean() + 1.3 * others.std() - 1.35 * others.size**-0.5  # less its own standard error
         return float(np.clip(upper_tenth - USUAL_UPPER_TENTH, 0, MAX_IN_COMMON))
 
-    def _aged_strengths(self, probe: Probe, ages: Floats) -> Floats:
-        """Their part of each aged photo's strength, by its template for an age."""
+    def _at_ages(self, ages: Floats, probe: Probe, own: Floats) -> Floats:
+        """Each aged photo's `own` strength, blended with that of its template for an age."""
         groups: Array = group_of(ages).astype(np.uint8)
         if (chosen := self._choices.pop(key := groups.tobytes(), None)) is None:
             assert self.calibration.ageing
             aged = (entry.aged for entry in self.entries if entry.aged is not None)
             rows = np.array([templates[group] for templates, group in zip(aged, groups, strict=True)])
-            margins = self.calibration.ageing.margin(self._lives.years[self._aged], MIDDLES[groups])
-            chosen = Templates(self.calibration, rows, self._kind), margins
+            counts = self.calibration.ageing.counts(self._lives.years[self._aged], MIDDLES[groups])
+            chosen = Templates(self.calibration, rows, self._kind), *counts
         self._choices = dict([*self._choices.items(), (key, chosen)][-CHOICES_KEPT:])
-        return AGED * chosen[0].aged_strengths(probe.embedding) - chosen[1]
+        templates, parts, margins = chosen
+        return own + parts * (templates.aged_strengths(probe.embedding) - own) - margins
 
     def _note(self, enrolled: Sequence[Entry]) -> None:
         firsts, aged = [], []  # one photo of each case; and those that have age groups

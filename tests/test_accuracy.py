@@ -15,5 +15,5 @@ def test_recognition_reaches_the_published_figures_and_strangers_keep_to_the_rat
     found = evaluate(["strangers", "found", "fgnet", "mfr2"], "--limit", 200)
     assert found["mfr2", "accuracy"] >= 96.0 - 0.5
     assert found["fgnet", "from age 5, gap under 5 years: rank-1"] == pytest.approx(94.1, abs=2)
-    assert all(found["strangers", f"alerts, {size} enrolled"] == 0 for size in (1, 100, 200))
+    assert all(found["strangers", f"alerts, {size} enrolled"] == 0 for size in (1, 20, 100, 200))
     assert found["found", "100 enrolled, in a photo"] >= 85

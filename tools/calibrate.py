@@ -102,11 +102,11 @@ def _fit_ageing(
         except InputError as error:
             raise InputError(f"{', '.join(map(str, sets))}: {error}") from None
         people, _, errors = _gather(models, folder, with_covers=False)
-    ageing = ageing_fit.weighed(ageing, faces, calibration, pack.progression.key)
     try:
         ageing = ageing_fit.with_margins(ageing, people, calibration)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
+    ageing = ageing_fit.weighed(ageing, faces, calibration, pack.progression.key)
     write_whole(out, ageing.to_bytes())
     if json:
         facts = {"people": ageing.people, "generated": ageing.generated, "margins": ageing.margins.round(3).tolist()}

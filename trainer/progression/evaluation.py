@@ -4,6 +4,7 @@ The pack's age model and recogniser judge. Neither is in the generator's losses.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from stillyou.trainer.evaluation import Figure, Tracked, spread_over
 
 Generate = Callable[[Sequence[Order]], list[Pixels]]
 PEOPLE = 200
+SAME_PHOTO = 0.95  # cosine
 ADULT = STARTS > 20
 
 
@@ -28,14 +30,16 @@ def generated_faces(
     genders = {row["file"]: GENDER_WORDS.get(row["gender"]) for row in spread_over(utkface.table(split="test"), count)}
     unlabelled = dict.fromkeys(pair["a"] for pair in spread_over(cacd.table("pairs", "test"), count))
     for dataset, files, others in ((utkface, genders, runs), (cacd, unlabelled, {})):
-        chips = {file: found[1] for file in files if (found := models.central_chip(dataset.picture(file)))}
+        found = {file: face[1] for file in files if (face := models.central_chip(dataset.picture(file)))}
+        sources = models.embed(list(found.values()))
+        new = np.triu(sources @ sources.T, 1).max(0) < SAME_PHOTO  # a set may hold one under two names
+        chips, sources = dict(compress(found.items(), new)), sources[new]
         orders = {
             file: every_group(chip, age.years, files[file] or GENDERS[number % 2])
             for number, ((file, chip), age) in enumerate(
                 zip(chips.items(), models.examiner.estimate(list(chips.values())), strict=True)
             )
         }
-        sources = models.embed(list(chips.values()))
         for name, generate in {dataset.name: models.examiner.progress, **others}.items():
             years, cosines = [], []
             for file in tracked(list(orders), name):
