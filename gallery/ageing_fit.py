@@ -105,7 +105,7 @@ def weighed(ageing: Ageing, faces: Sequence[Dated], calibration: Calibration, ge
         tried = (replace(calibration, ageing=replace(other, generated=weight)) for weight in (0, *GENERATED))
         without, *others = (_own_and_tail([face for face in faces if face.person in half], each) for each in tried)
         lifts.append(np.subtract(others, without))
-    own, tail = np.moveaxis(lifts, 2, 0)  # (halves, weights)
+    own, tail = np.moveaxis(np.array(lifts), 2, 0)  # (halves, weights)
     gains = (own - tail).min(0)
     if gains[best := int(gains.argmax())] <= SLACK:
         return ageing
@@ -150,9 +150,15 @@ def _strengths(
     """Of each passer-by's strongest look, at their age, (passing, enrolled)."""
     ageing = calibration.ageing
     assert ageing
-    # Everyone is born at time 0, so that the time of the footage is the age of the passer-by.
+    # Everyone is born at time 0, so that the time of the footage is the age of the passer-by. All photos are old.
     entries = [
-        Entry("", 0, face.embedding, ageing.templates(face.embedding, face.years, face.generated), Life(face.years, 0))
+        Entry(
+            "",
+            0,
+            face.embedding,
+            ageing.templates(face.embedding, face.years, face.generated),
+            Life(face.years, 0, -100),
+        )
         for face in enrolled
     ]
     matcher = Matcher(calibration, entries if groups else [entry._replace(aged=None) for entry in entries])

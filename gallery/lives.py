@@ -49,6 +49,12 @@ class Lives:
         ages = time - self._born
         return np.where((ages > -1) & (ages < OLDEST), ages.clip(0), np.nan)
 
+    def old(self, age: Age | None, time: float) -> Floats:
+        """From 0 for a photo that the watched camera could just have taken, to 1 for one that is years away."""
+        by_dates = np.interp(abs(time - self._taken), OLD_AFTER_YEARS, (0, 1))
+        by_looks = np.interp(growth(self.years, age.low), OLD_AFTER_GROWTH, (0, 1)) if age else 0
+        return np.nan_to_num(np.where(np.isnan(by_dates), by_looks, by_dates))
+
     def shares(self, age: Age | None, time: float) -> Floats:
         """Of one passer-by's rate. They add up to 1 at most, so the rate holds for passers-by of every age.
 
@@ -58,8 +64,5 @@ class Lives:
         if age:
             misfit = (self.ages(time) - age.years) / np.hypot(max((age.high - age.low) / 2, 3), self._born_error)
             weights = np.nan_to_num(WRONG_AGE + (1 - WRONG_AGE) * np.exp(-(misfit**2) / 2), nan=1)
-            by_dates = np.interp(abs(time - self._taken), OLD_AFTER_YEARS, (0, 1))
-            by_looks = np.interp(growth(self.years, age.low), OLD_AFTER_GROWTH, (0, 1))
-            old = np.nan_to_num(np.where(np.isnan(by_dates), by_looks, by_dates))
-            old *= np.interp(age.years, GROWN_YEARS, (0, 1))
+            old = self.old(age, time) * np.interp(age.years, GROWN_YEARS, (0, 1))
         return np.minimum(weights / weights.sum(), 1 / (MIN_SHARES + old * (MIN_SHARES_OLD - MIN_SHARES)))

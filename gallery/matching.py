@@ -136,7 +136,8 @@ class Matcher:
             if probe.age:
                 by_looks = self._at_ages(np.full_like(dated, probe.age.years), probe, own)
                 aged = np.where(undated, by_looks, (by_looks + by_dates) / 2)
-            strengths[self._aged] = aged
+            # Age groups lift strangers who were filmed in the photo's own light, and a recent photo needs none.
+            strengths[self._aged] += self._lives.old(probe.age, probe.time)[self._aged] * (aged - own)
         return strengths
 
     def compare(self, probe: Probe) -> "Comparison":

@@ -1,4 +1,5 @@
 import importlib.util
+import itertools
 import json
 import os
 import shutil
@@ -169,11 +170,14 @@ def start(stillyou):
 
 @pytest.fixture
 def evaluate(start, data):
-    """The figures of some protocols, by protocol and condition. They run side by side, since none fills two cores."""
+    """The figures of some protocols, by protocol and condition. They run side by side, each on one core: threads of
+    several processes that wait for each other take twice as long."""
 
     def evaluate(protocols, *options):
-        figures = {}
-        for process in [start("evaluate", "--json", "--data", data, name, *options) for name in protocols]:
+        figures, processes = {}, [start("evaluate", "--json", "--data", data, name, *options) for name in protocols]
+        for process, core in zip(processes, itertools.cycle(sorted(os.sched_getaffinity(0)))):
+            os.sched_setaffinity(process.pid, {core})
+        for process in processes:
             out, err = process.communicate()
             assert process.returncode == 0, err
             figures |= {(line["protocol"], line["condition"]): line["value"] for line in Outcome(0, out, err).lines}

@@ -89,13 +89,22 @@ def test_too_few_people_or_strangers_are_refused(fitted):
 def test_a_case_moves_through_the_groups_as_time_passes(fitted):
     photo, *templates = unit(np.random.default_rng(0).normal(size=(11, DIMENSIONS))).astype("f4")
     gallery = Matcher(fitted, [Entry("a", 1, photo, np.array(templates), Life.of("2000-06-01", "2005", None))])
-    for year, group in ((2003, 0), (2012, 2), (2027, 4), (2075, 9)):
+    for year, group in ((2001, 0), (2012, 2), (2027, 4), (2075, 9)):
         strengths = [gallery.strengths(Probe(face, None, dates.in_years(str(year))))[0] for face in templates]
         assert np.argmax(strengths) == group
-    for estimated in (0, 7):  # counts beside the dates, and alone without them
+    for estimated in (2, 7):  # counts beside the dates, and alone without them
         age = Age(*[MIDDLES[estimated]] * 3)
         dated, undated = ([gallery.strengths(Probe(f, age, t))[0] for f in templates] for t in (56.0, np.nan))
         assert set(np.argsort(dated)[-2:]) == {estimated, 4} and np.argmax(undated) == estimated
+
+
+def test_a_photo_that_may_be_recent_is_matched_by_its_own_template_alone(fitted):
+    face, other = lives(2, 8, (30,))
+    gallery = enrolled(fitted, [face])
+    own = gallery.calibration.strength(face.embedding, other.embedding)
+    for time in (30.5, np.nan):
+        assert gallery.strengths(Probe(other.embedding, Age(35, 29, 42), time)) == pytest.approx([own], abs=1e-3)
+    assert gallery.strengths(Probe(other.embedding, Age(35, 29, 42), 35)) != pytest.approx([own], abs=1e-3)
 
 
 def test_a_wrong_age_or_a_wrong_clock_vetoes_nobody(fitted):
@@ -231,7 +240,7 @@ def test_a_pack_of_ones_own_is_told_that_it_has_no_ageing_and_gets_one(stillyou,
 
 def test_people_are_found_years_after_their_photo(evaluate):
     """The whole of FG-NET, out of fold; but few of its children pass by."""
-    found = evaluate(["years", "progression", "verification"], "--limit", 24)
+    found = evaluate(["progression", "years", "verification"], "--limit", 24)
     assert found["years", "plain cosine, gap 10 and more years: found"] == pytest.approx(10.9, abs=2)
     for gap, least in (("10 and more", 30), ("5 to 9", 62), ("under 5", 78)):
         for way in ("no dates", "with dates"):

@@ -154,7 +154,7 @@ def test_two_builds_at_once_build_each_engine_once(trt, no_gpu, small, start):
     builds = [start("build", "--json", "--pack", small.location) for _ in range(2)]
     outputs, messages = zip(*(build.communicate() for build in builds), strict=True)
     assert [build.returncode for build in builds] == [0, 0] and outputs[0] == outputs[1]
-    assert outputs[0].count('"checked":false') == 5 and "".join(messages).count("Building") == 5
+    assert outputs[0].count('"checked":false') == "".join(messages).count("Building") == 6
 
 
 def test_tensorrt_never_falls_back_and_auto_says_what_it_took(no_gpu, stillyou, enrol, photo):

@@ -90,10 +90,12 @@ class _Crowd:
         random, alerts = np.random.default_rng(0), []
         for _ in range(GALLERIES):
             chosen = random.choice(younger, MIN_SHARES_OLD, replace=False)
-            entries = [self.entries[n]._replace(case=str(n), life=Life(ages[n], 0, -YOUNGER_BY[1])) for n in chosen]
+            entries = [
+                self.entries[n]._replace(case=str(n), life=Life(float(ages[n]), 0, -YOUNGER_BY[1])) for n in chosen
+            ]
             matcher = matching.Matcher(self._calibration, entries, rate)
             for n in random.choice(passing, PASSING):
-                probes = (matching.Probe(look, self._people[n].age, ages[n]) for look in self._people[n].looks)
+                probes = (matching.Probe(look, self._people[n].age, float(ages[n])) for look in self._people[n].looks)
                 alerts.append(
                     any(
                         (matcher.compare(probe).strengths >= matcher.threshold)[different[n, chosen]].any()
