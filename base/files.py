@@ -1,6 +1,7 @@
 """Where shared files live, and how they are written."""
 
 import hashlib
+import io
 import os
 import tempfile
 from pathlib import Path
@@ -13,9 +14,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STILLYOU_CACHE") or platformdirs.user_cache_path("stillyou"))
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def sha256(file: Path | bytes) -> str:
+    with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def is_taken(folder: Path, marker: str) -> bool:

@@ -32,6 +32,9 @@ def _check_keys(path: Path, value: Any, kind: inspect.Type) -> None:
     if isinstance(kind, inspect.ListType) and isinstance(value, list):
         for item in value:
             _check_keys(path, item, kind.item_type)
+    elif isinstance(kind, inspect.UnionType):
+        for member in kind.types:
+            _check_keys(path, value, member)
     elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
         fields = {field.name: field.type for field in kind.fields}
         for key, item in value.items():

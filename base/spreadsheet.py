@@ -1,4 +1,4 @@
-"""Reads a CSV file as spreadsheets save it."""
+"""Reads a CSV file as spreadsheets save it, and makes cells that they do not run."""
 
 import csv
 import io
@@ -53,3 +53,9 @@ def read_table(
 
 def _as_header(cells: list[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
+
+
+def as_text(value: object) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    text = "" if value is None else str(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -28,6 +28,10 @@ def age_range(years: float, low: float, high: float) -> str:
     return f"{years:.0f} ({low:.0f} to {high:.0f})"
 
 
+def strangers_as_high(chance: float) -> str:
+    return one_in(chance).replace("1 in", "1 stranger in") + " scores this high"
+
+
 def one_in(chance: float) -> str:
     """Calibration sees no further than a few millions, so nothing more is claimed."""
     return "under 1 in 10 million" if chance < 1e-7 else f"about 1 in {float(f'{1 / chance:.1g}'):,.0f}"

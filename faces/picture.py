@@ -20,6 +20,10 @@ class Picture(ABC):
     @abstractmethod
     def _inside(self, rect: Rect, size: tuple[int, int]) -> Pixels: ...
 
+    def turned(self, turns: int) -> "Picture":
+        """By quarter turns, against the clock."""
+        return RgbPicture(self.rgb((0, 0, *self.size), self.size)).turned(turns)
+
     def rgb(self, rect: Rect, size: tuple[int, int]) -> Pixels:
         """`rect` scaled to `size` (width, height). What lies outside the picture is black."""
         x1, y1, x2, y2 = rect
@@ -41,6 +45,9 @@ class RgbPicture(Picture):
     @property
     def size(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    def turned(self, turns: int) -> "RgbPicture":
+        return RgbPicture(np.ascontiguousarray(np.rot90(self.pixels, turns)))
 
     def _inside(self, rect: Rect, size: tuple[int, int]) -> Pixels:
         x1, y1, x2, y2 = rect
@@ -73,6 +80,12 @@ class YuvPicture(FramePicture):
 
     def on_host(self) -> "YuvPicture":
         return self
+
+    def turned(self, turns: int) -> "YuvPicture":
+        if not turns:
+            return self
+        y, u, v = (np.ascontiguousarray(np.rot90(plane, turns)) for plane in (self.y, self.u, self.v))
+        return YuvPicture(y, u, v, self.bt709, self.full_range)
 
     def _inside(self, rect: Rect, size: tuple[int, int]) -> Pixels:
         x1, y1, x2, y2 = rect

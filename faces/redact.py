@@ -48,11 +48,30 @@ def scene(picture: Picture, box: ArrayLike, others: Sequence[ArrayLike]) -> Pixe
     whole = (0, 0, *picture.size)
     clear = cut_out(picture, whole, SCENE_PX, box, others)
     size = clear.shape[1], clear.shape[0]
-    widths = max(picture.size) / max(np.diff(np.asarray(box)[::2]).item(), 1)
-    pixels = _blurred(clear, round(min(BACKGROUND_CELLS, CELLS_PER_FACE * widths)))
-    rows, columns = head = _area(boxes.grown(box, 0.25), whole, size)
+    pixels = _blurred(clear, background_cells(picture, box))
+    rows, columns = head = _area(head_of(picture, box), whole, size)
     pixels[head] = clear[head]
     cv2.rectangle(pixels, (columns.start, rows.start), (columns.stop, rows.stop), MARK, 2)
+    return pixels
+
+
+def head_of(picture: Picture, box: ArrayLike) -> Rect:
+    return boxes.clipped(boxes.grown(box, 0.25), picture.size)
+
+
+def background_cells(picture: Picture, box: ArrayLike) -> int:
+    widths = max(picture.size) / max(np.diff(np.asarray(box)[::2]).item(), 1)
+    return max(2, round(min(BACKGROUND_CELLS, CELLS_PER_FACE * widths)))
+
+
+def nobody(picture: Picture, cells: int, faces: Sequence[ArrayLike]) -> Pixels:
+    """The whole frame, `cells` pixels across, with those faces blurred that this alone does not hide."""
+    whole, zoom = (0, 0, *picture.size), min(1.0, cells / max(picture.size))
+    size = max(1, round(picture.size[0] * zoom)), max(1, round(picture.size[1] * zoom))
+    pixels = picture.rgb(whole, size)
+    for face in compress(faces, np.sqrt(boxes.areas(np.asarray(faces)).clip(0)) * zoom > CELLS_PER_FACE):
+        area = _area(boxes.grown(face, 0.2), whole, size)
+        pixels[area] = _blurred(pixels[area], 3)
     return pixels
 
 

@@ -97,8 +97,15 @@ def add_template(gallery: Gallery, photo_id: int, weights: str, embedding: Float
 
 def calibration_if_any(gallery: Gallery | None, pack: Pack) -> Calibration | None:
     """The site's own calibration for these weights, else the pack's."""
-    content = gallery and gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
-    return _for_pack(Calibration.from_bytes(content), pack) if content else pack_calibration(pack)
+    return calibration_from(site_calibration(gallery, pack) if gallery else None, pack)
+
+
+def site_calibration(gallery: Gallery, pack: Pack) -> bytes | None:
+    return gallery.value("SELECT content FROM calibrations WHERE weights = ?", pack.weights)
+
+
+def calibration_from(site: bytes | None, pack: Pack) -> Calibration | None:
+    return _for_pack(Calibration.from_bytes(site), pack) if site else pack_calibration(pack)
 
 
 def calibration_outdated(gallery: Gallery, pack: Pack) -> bool:

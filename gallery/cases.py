@@ -3,10 +3,12 @@
 import unicodedata
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Literal
+from typing import Literal, Self
 
 from stillyou.errors import InputError
 from stillyou.faces.groups import Gender, read_gender
+from stillyou.faces.photos import decode, encode
+from stillyou.faces.picture import RgbPicture
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery, now
 
@@ -55,8 +57,8 @@ class Photo:
     origin: str
     taken: str | None
     added_at: str
-    png: bytes
     estimated_age: float | None
+    from_sighting: int | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,22 @@ class Details:
     taken: str | None = None
     expires: str | None = None
     gender: Gender | Literal["unknown"] | None = None
+
+    @classmethod
+    def typed(
+        cls,
+        ref: str,
+        name: str | None = None,
+        born: str | None = None,
+        taken: str | None = None,
+        expires: str | None = None,
+        gender: str | None = None,
+    ) -> Self:
+        """From text as people type it."""
+        born, taken, expires = (dates.parse(text) if text and text.strip() else None for text in (born, taken, expires))
+        details = cls(tidy(ref), tidy(name or "") or None, born, taken, expires, typed_gender(gender))
+        details.check()
+        return details
 
     def check(self) -> None:
         if not self.ref:
@@ -97,6 +115,18 @@ def everyone(gallery: Gallery) -> list[Case]:
     return [Case(**row) for row in gallery.execute(f"{_SELECT} ORDER BY ref")]
 
 
+def page(gallery: Gallery, text: str, closed: bool, after: str, limit: int) -> list[Case]:
+    """The open cases, or the closed ones, whose reference or name holds the text."""
+    pattern = "".join(
+        f"[{c.lower()}{c.upper()[0]}]" if c.isalpha() else f"[{c}]" if c in "*?[" else c for c in tidy(text)
+    )
+    rows = gallery.execute(
+        f"{_SELECT} WHERE ref > ? AND (closed_at IS NOT NULL) = ? AND (ref GLOB ? OR name GLOB ?) ORDER BY ref LIMIT ?",
+        *(after, closed, f"*{pattern}*", f"*{pattern}*", limit),  # LIKE would know the case of ASCII letters alone
+    )
+    return [Case(**row) for row in rows]
+
+
 def find(gallery: Gallery, ref: str) -> Case | None:
     row = gallery.execute(f"{_SELECT} WHERE ref = ?", tidy(ref)).fetchone()
     return row and Case(**row)
@@ -109,7 +139,26 @@ def get(gallery: Gallery, ref: str) -> Case:
 
 
 def photos(gallery: Gallery, case: Case) -> list[Photo]:
-    return [Photo(**row) for row in gallery.execute("SELECT * FROM photos WHERE case_id = ? ORDER BY id", case.id)]
+    rows = gallery.execute(
+        "SELECT id, case_id, origin, taken, added_at, estimated_age, from_sighting FROM photos "
+        "WHERE case_id = ? ORDER BY id",
+        case.id,
+    )
+    return [Photo(**row) for row in rows]
+
+
+def png_of(gallery: Gallery, photo_id: int) -> bytes | None:
+    """None if it has been erased."""
+    return gallery.value("SELECT png FROM photos WHERE id = ?", photo_id)
+
+
+def portrait_of(gallery: Gallery, photo_id: int, side_px: int) -> bytes | None:
+    """A JPEG that is framed like a camera's views."""
+    if (png := png_of(gallery, photo_id)) is None:
+        return None
+    picture = RgbPicture(decode(png))
+    (width, height), margin = picture.size, picture.size[0] // 7
+    return encode(picture.rgb((margin, margin, width - margin, height - margin), (side_px, side_px)))
 
 
 def save(gallery: Gallery, details: Details, *, correct: bool) -> int:
@@ -179,7 +228,7 @@ def close(gallery: Gallery, case: Case) -> None:
         gallery.execute(
             "UPDATE cases SET name = NULL, born = NULL, gender = NULL, closed_at = ? WHERE id = ?", now(), case.id
         )
-        gallery.revise()
+        gallery.note_erasure()
         gallery.audit("close", case.ref, photos=case.photos, sightings=case.sightings)
 
 
@@ -188,5 +237,10 @@ def drop_photo(gallery: Gallery, case: Case, photo_id: int) -> None:
     with gallery.transaction():
         if not gallery.execute("DELETE FROM photos WHERE id = ? AND case_id = ?", photo_id, case.id).rowcount:
             raise InputError(f"case {case.ref} has no photo {photo_id}. `stillyou cases show` lists its photos.")
-        gallery.revise()
+        gallery.execute(
+            "UPDATE sightings SET state = 'new', grouped_under = NULL "
+            "WHERE case_id = ? AND grouped_under NOT IN (SELECT id FROM sightings)",
+            case.id,
+        )
+        gallery.note_erasure()
         gallery.audit("drop-photo", case.ref, photo=photo_id)

@@ -35,6 +35,15 @@ def parse(text: str, order: Order | None = None) -> str:
     return day.isoformat()
 
 
+def moment(text: str) -> float:
+    """A Unix time; a date will do. Without a zone, the time is this machine's."""
+    day, time_of_day = split_time(text)
+    try:
+        return datetime.fromisoformat(f"{earliest(parse(day))}T{time_of_day or '00:00'}").timestamp()
+    except (ValueError, OverflowError):
+        raise InputError(f'"{time_of_day or day}" is not a time. Write it like "2026-03-14 17:30".') from None
+
+
 def split_time(text: str) -> tuple[str, str]:
     """The date, and the time of day after it, if any."""
     text = text.strip()

@@ -11,12 +11,12 @@ from stillyou.faces.align import align
 from stillyou.faces.models import FaceModels
 from stillyou.faces.quality import sharpness
 from stillyou.files import sha256
-from stillyou.gallery import cases, progression
+from stillyou.gallery import cases, decisions, progression
 from stillyou.gallery.binding import add_template, calibration_if_any, chip_of, claim
 from stillyou.gallery.cases import Details
 from stillyou.gallery.choosing import choose_face
 from stillyou.gallery.database import Gallery, now
-from stillyou.gallery.matching import Entry, Matcher, Probe
+from stillyou.gallery.matching import Entry, Matcher, Probe, entries
 
 MIN_WIDTH_PX = 36
 MIN_SHARPNESS = 0.25  # below it, a blurred photo no longer matches its own sharp original reliably
@@ -27,13 +27,14 @@ UNLIKE = 0.01  # a photo that 1 stranger in 100 matches better seems to be of so
 
 @dataclass(frozen=True)
 class CheckedPhoto:
-    path: Path
+    label: str
     origin: str  # the SHA-256 of the file, and the number of the face
     pixels: Pixels  # as stored
     chip: Pixels
     embedding: Floats
     estimated_age: float
     notices: list[str]
+    from_sighting: int | None = None
 
 
 @dataclass
@@ -47,37 +48,43 @@ class Enrolled:
 class Enroller:
     def __init__(self, gallery: Gallery, models: FaceModels) -> None:
         self._gallery, self._models = gallery, models
-        calibration = calibration_if_any(gallery, models.pack)
-        # Photos are compared with each other by their own templates alone.
-        self._known = Matcher.of_gallery(gallery, replace(calibration, ageing=None)) if calibration else None
-        self._ageing = calibration.ageing if calibration else None
+        self._calibration = calibration_if_any(gallery, models.pack)
+        self._ageing = self._calibration.ageing if self._calibration else None
+        self._known: Matcher | None = None
 
-    def check(self, path: Path, face_number: int | None = None) -> CheckedPhoto:
-        """Refuses, with the reason, a photo that would not be safe to search with."""
-        picture, face, others, notices = choose_face(self._models, photos.read_photo(path), path, face_number)
+    def check(self, file: Path | bytes, face_number: int | None = None, label: str | None = None) -> CheckedPhoto:
+        """Refuses, with the reason, a photo that would not be safe to search with. Content needs a `label`."""
+        label = label or str(file)
+        picture, face, others, notices = choose_face(self._models, photos.read_photo(file, label), label, face_number)
         if face.width < MIN_WIDTH_PX:
             raise InputError(
-                f"{path}: the face is too small ({face.width:.0f} px wide, {MIN_WIDTH_PX} needed) and would match "
+                f"{label}: the face is too small ({face.width:.0f} px wide, {MIN_WIDTH_PX} needed) and would match "
                 "strangers. Use the original, or scan it at a higher resolution."
             )
         if sharpness(align(picture, face.landmarks)) < MIN_SHARPNESS:
-            raise InputError(f"{path}: the face is too blurred and would match strangers. Use a sharper photo.")
+            raise InputError(f"{label}: the face is too blurred and would match strangers. Use a sharper photo.")
 
         around = boxes.square_around(face.box, STORED_SURROUNDINGS)
         pixels = redact.cut_out(picture, around, STORED_PX, face.box, [other.box for other in others])
         if (chip := chip_of(self._models, pixels)) is None:
-            raise InputError(f"{path}: the face is too hidden by the others. Use another photo.")
-        origin = f"{sha256(path)}/{face_number or 1}"
+            raise InputError(f"{label}: the face is too hidden by the others. Use another photo.")
+        origin = f"{sha256(file)}/{face_number or 1}"
         years = self._models.examiner.estimate([chip])[0].years
-        return CheckedPhoto(path, origin, pixels, chip, self._models.embed([chip])[0], years, notices)
+        return CheckedPhoto(label, origin, pixels, chip, self._models.embed([chip])[0], years, notices)
 
     def enrol(self, details: Details, checked: Sequence[CheckedPhoto], *, reopen: bool = True) -> Enrolled:
         """All of the photos or none."""
         details.check()
         gallery, result = self._gallery, Enrolled(details.ref)
         added = []
+        if self._calibration and not self._known:  # photos are compared with each other by their own templates alone
+            plain = replace(self._calibration, ageing=None)
+            self._known = Matcher(plain, entries(gallery, plain))
         with gallery.transaction():
             claim(gallery, self._models.pack)
+            for photo in checked:
+                if photo.from_sighting:
+                    decisions.require_confirmed(gallery, photo.from_sighting)
             if (known := cases.find(gallery, details.ref)) and known.closed_at:
                 closed = f"case {known.ref} was closed on {known.closed_at[:10]}"
                 if not reopen:
@@ -98,9 +105,9 @@ class Enroller:
                     continue
                 png = photos.encode(photo.pixels, lossless=True)
                 photo_id = gallery.execute(
-                    "INSERT INTO photos (case_id, origin, taken, added_at, png, estimated_age) "
-                    "VALUES (?, ?, ?, ?, ?, ?)",
-                    *(case_id, photo.origin, details.taken, now(), png, photo.estimated_age),
+                    "INSERT INTO photos (case_id, origin, taken, added_at, png, estimated_age, from_sighting) "
+                    "VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    *(case_id, photo.origin, details.taken, now(), png, photo.estimated_age, photo.from_sighting),
                 ).lastrowid
                 assert photo_id is not None
                 add_template(gallery, photo_id, self._models.pack.weights, photo.embedding)
@@ -110,7 +117,7 @@ class Enroller:
         progression.catch_up(gallery, self._models, self._ageing, case_id)
         for photo_id, photo in zip(result.added, added, strict=True):
             remarks = photo.notices + self._compare_with_known(details.ref, photo_id, photo.embedding)
-            result.notices += [f"{photo.path}: {remark}." for remark in remarks]
+            result.notices += [f"{photo.label}: {remark}." for remark in remarks]
         if cases.get(gallery, details.ref).state == "expired":
             result.notices.append(f"case {details.ref} has expired and is not searched for. Extend it with --expires.")
         return result

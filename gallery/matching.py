@@ -55,7 +55,7 @@ class Match:
 
 
 def revision(gallery: Gallery) -> tuple[str | None, str]:
-    """Changes whenever `Matcher.of_gallery` would give something else. Cases expire by the day."""
+    """Changes whenever `entries` would give something else. Cases expire by the day."""
     return gallery.setting("revision"), dates.today().isoformat()
 
 
@@ -112,10 +112,7 @@ class Matcher:
             self._note(enrolled)
 
     @classmethod
-    def of_gallery(
-        cls, gallery: Gallery, calibration: Calibration, rate: float = FALSE_ALERT_RATE, gpu: bool = False
-    ) -> Self:
-        enrolled = entries(gallery, calibration)
+    def on_best_device(cls, calibration: Calibration, enrolled: Sequence[Entry], rate: float, gpu: bool) -> Self:
         if gpu and len(enrolled) >= LARGE:
             from stillyou.gallery.gpu_search import GpuRows
 

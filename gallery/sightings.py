@@ -1,12 +1,19 @@
 """Stored sightings and their evidence."""
 
 import json
+import sqlite3
+from typing import Literal
 
 import msgspec
 
 from stillyou.faces.age import Age
-from stillyou.gallery.database import Gallery
+from stillyou.gallery.clips import Moment
+from stillyou.gallery.database import MAX_ID, Gallery, now
 from stillyou.text import age_range
+
+State = Literal["new", "awaiting", "unsure", "disputed", "confirmed", "rejected", "grouped"]
+WAITING: tuple[State, ...] = ("new", "awaiting", "unsure", "disputed")  # for a reviewer
+Shelf = State | Literal["waiting"]
 
 _COLUMNS = (
     *("source", "camera", "place", "seen_at", "start_s", "end_s", "score", "chance", "box"),
@@ -15,6 +22,9 @@ _COLUMNS = (
 # A second search of a file may know less than the first: it may lack --recorded, or be stopped early.
 _KEPT = {"seen_at": "coalesce(?, seen_at)", "end_s": "max(?, end_s)"}
 _UPDATES = ", ".join(f"{column} = {_KEPT.get(column, '?')}" for column in _COLUMNS)
+_SELECT = f"""SELECT sightings.id, ref AS "case", photo_id AS photo, state, grouped_under, {", ".join(_COLUMNS)}
+    FROM sightings JOIN cases ON cases.id = case_id"""
+_MOMENT = "julianday(coalesce(seen_at, stored_at))"
 
 
 class Sighting(msgspec.Struct, kw_only=True):
@@ -36,6 +46,8 @@ class Sighting(msgspec.Struct, kw_only=True):
     age_low: float | None = None
     age_high: float | None = None
     occluded: float | None = None  # in the best view
+    state: State = "new"
+    grouped_under: int | None = None  # the rejected sighting of this look-alike
 
     @property
     def age_text(self) -> str | None:
@@ -54,36 +66,36 @@ class Evidence(msgspec.Struct):
     faces: list[bytes]
     scene: bytes | None = None
     restored: bytes | None = None  # the best view's face, if it was covered; marked as generated
+    clip: list[Moment] = []
 
 
-def save(gallery: Gallery, sighting: Sighting, evidence: Evidence | None, footage: str | None) -> bool:
-    """Store a sighting and give it its id, or update it. False if its photo was erased in the meantime."""
-    values = [json.dumps(sighting.box) if column == "box" else getattr(sighting, column) for column in _COLUMNS]
-    with gallery.transaction():
-        case_id = gallery.value("SELECT case_id FROM photos WHERE id = ?", sighting.photo)
-        if case_id is None:
-            return False
-        if sighting.id is None:
-            sighting.id = gallery.execute(
-                f"INSERT INTO sightings (case_id, photo_id, footage, {', '.join(_COLUMNS)}) "
-                f"VALUES (?, ?, ?{', ?' * len(_COLUMNS)})",
-                *(case_id, sighting.photo, footage, *values),
-            ).lastrowid
-            gallery.audit("sighting", sighting.case, sighting=sighting.id)
-        elif not gallery.execute(
-            f"UPDATE sightings SET photo_id = ?, {_UPDATES} WHERE id = ?",
-            *(sighting.photo, *values, sighting.id),
-        ).rowcount:
-            return False
-        if evidence:
-            gallery.execute("DELETE FROM evidence WHERE sighting_id = ?", sighting.id)
-            pictures = [("scene", evidence.scene), ("restored", evidence.restored)]
-            pictures += [("face", face) for face in evidence.faces]
-            for kind, content in (picture for picture in pictures if picture[1]):
-                gallery.execute(
-                    "INSERT INTO evidence (sighting_id, kind, content) VALUES (?, ?, ?)", sighting.id, kind, content
-                )
-    return True
+def insert(gallery: Gallery, sighting: Sighting, footage: str | None) -> int:
+    number = gallery.execute(
+        f"INSERT INTO sightings (case_id, photo_id, footage, stored_at, state, grouped_under, {', '.join(_COLUMNS)}) "
+        f"SELECT case_id, id, ?, ?, ?, ?{', ?' * len(_COLUMNS)} FROM photos WHERE id = ?",
+        *(footage, now(), sighting.state, sighting.grouped_under, *_values(sighting), sighting.photo),
+    ).lastrowid
+    assert number is not None
+    gallery.audit("sighting", sighting.case, sighting=number)
+    return number
+
+
+def update(gallery: Gallery, sighting: Sighting) -> None:
+    """What was seen. What reviewers have made of it stays."""
+    gallery.execute(
+        f"UPDATE sightings SET photo_id = ?, {_UPDATES} WHERE id = ?", sighting.photo, *_values(sighting), sighting.id
+    )
+
+
+def set_evidence(gallery: Gallery, number: int, evidence: Evidence, embedding: bytes, weights: str) -> None:
+    gallery.execute("DELETE FROM evidence WHERE sighting_id = ?", number)
+    parts = [("scene", evidence.scene), ("restored", evidence.restored), *(("face", face) for face in evidence.faces)]
+    parts += [("clip", msgspec.msgpack.encode(evidence.clip) if evidence.clip else None), ("embedding", embedding)]
+    for kind, content in (part for part in parts if part[1]):
+        gallery.execute(
+            "INSERT INTO evidence (sighting_id, kind, weights, content) VALUES (?, ?, ?, ?)",
+            *(number, kind, weights if kind == "embedding" else None, content),
+        )
 
 
 def found_before(gallery: Gallery, sighting: Sighting, footage: str | None) -> list[int]:
@@ -96,20 +108,68 @@ def found_before(gallery: Gallery, sighting: Sighting, footage: str | None) -> l
     return [row[0] for row in rows]
 
 
+def find(gallery: Gallery, number: int | None) -> Sighting | None:
+    row = gallery.execute(f"{_SELECT} WHERE sightings.id = ?", number).fetchone()
+    return row and _read(row)
+
+
 def of_case(gallery: Gallery, ref: str) -> list[Sighting]:
+    return list(map(_read, gallery.execute(f"{_SELECT} WHERE ref = ? ORDER BY sightings.id", ref)))
+
+
+def on_shelf(gallery: Gallery, shelf: Shelf, before: int | None, limit: int) -> list[Sighting]:
+    """The newest first."""
     rows = gallery.execute(
-        f'SELECT sightings.id, ref AS "case", photo_id AS photo, {", ".join(_COLUMNS)} '
-        "FROM sightings JOIN cases ON cases.id = case_id WHERE ref = ? ORDER BY sightings.id",
-        ref,
+        f"{_SELECT} WHERE sightings.id IN (SELECT id FROM {_shelved(shelf)} AND id < ? ORDER BY id DESC LIMIT ?) "
+        "ORDER BY sightings.id DESC",
+        *(before or MAX_ID, limit),
     )
-    return [msgspec.convert({**row, "box": json.loads(row["box"])}, Sighting) for row in rows]
+    return list(map(_read, rows))
+
+
+def count(gallery: Gallery, shelf: Shelf, at_most: int = MAX_ID) -> int:
+    return gallery.value(f"SELECT count(*) FROM (SELECT 1 FROM {_shelved(shelf)} LIMIT ?)", at_most)
+
+
+def timeline(gallery: Gallery, case_id: int, before: int | None, limit: int) -> list[Sighting]:
+    """The latest first, from the sighting `before` on. One of unknown time stands where it was found."""
+    moment = gallery.value(f"SELECT {_MOMENT} FROM sightings WHERE id = ?", before) or MAX_ID
+    rows = gallery.execute(
+        f"{_SELECT} WHERE case_id = ? AND {_MOMENT} <= ? AND ({_MOMENT}, sightings.id) < (?, ?) "
+        f"ORDER BY {_MOMENT} DESC, sightings.id DESC LIMIT ?",
+        *(case_id, moment, moment, before or MAX_ID, limit),
+    )
+    return list(map(_read, rows))
+
+
+def grouped_under(gallery: Gallery, number: int, limit: int) -> list[Sighting]:
+    rows = gallery.execute(f"{_SELECT} WHERE grouped_under = ? ORDER BY sightings.id DESC LIMIT ?", number, limit)
+    return list(map(_read, rows))
+
+
+def kinds_of_evidence(gallery: Gallery, number: int) -> list[str]:
+    return [row[0] for row in gallery.execute("SELECT kind FROM evidence WHERE sighting_id = ?", number)]
 
 
 def evidence_of(gallery: Gallery, sighting: Sighting) -> Evidence:
     rows = gallery.execute("SELECT kind, content FROM evidence WHERE sighting_id = ? ORDER BY id", sighting.id)
-    pictures = rows.fetchall()
-    return Evidence(
-        faces=[content for kind, content in pictures if kind == "face"],
-        scene=next((content for kind, content in pictures if kind == "scene"), None),
-        restored=next((content for kind, content in pictures if kind == "restored"), None),
-    )
+    parts = [(kind, content) for kind, content in rows]
+    single = dict(parts)
+    clip = msgspec.msgpack.decode(single["clip"], type=list[Moment]) if "clip" in single else []
+    faces = [content for kind, content in parts if kind == "face"]
+    return Evidence(faces, single.get("scene"), single.get("restored"), clip)
+
+
+def _shelved(shelf: Shelf) -> str:
+    """A partial index is used only for its own words, so the states stand in the text."""
+    if shelf == "waiting":
+        return f"sightings INDEXED BY sightings_waiting WHERE state IN {WAITING}"
+    return f"sightings INDEXED BY sightings_by_state WHERE state = '{msgspec.convert(shelf, State)}'"
+
+
+def _values(sighting: Sighting) -> list[object]:
+    return [json.dumps(sighting.box) if column == "box" else getattr(sighting, column) for column in _COLUMNS]
+
+
+def _read(row: sqlite3.Row) -> Sighting:
+    return msgspec.convert({**row, "box": json.loads(row["box"])}, Sighting)

@@ -14,6 +14,7 @@ from stillyou.faces.examine import Examined
 from stillyou.faces.models import FaceModels
 from stillyou.faces.picture import Picture, Rect
 from stillyou.faces.quality import quality, thumbnail
+from stillyou.faces.upright import turns_to_upright
 from stillyou.stream.messages import Analysed, Frame, Restored, Source, View
 from stillyou.stream.tracker import Tracker
 from stillyou.stream.views import Estimate, ViewPicker
@@ -59,6 +60,12 @@ class Analyser:
         results, wanted = [], []
         for (frame, picture), rects, group in zip(batch, regions, windows, strict=True):
             faces = merged([face for _ in group for face in next(detections)], self._models.detector.certain)
+            if self._sources[frame.source].kind == "still" and (
+                turns := turns_to_upright(self._models, picture, faces)
+            ):
+                picture = self._models.resident(picture.turned(turns))
+                frame.turns, frame.size = turns, picture.size
+                faces = self._models.detector.find(picture, self._min_face_px)
             result, views = self._track(frame, picture, faces, rects)
             results.append(result)
             wanted += views
@@ -67,6 +74,12 @@ class Analyser:
 
     def forget(self, source: int) -> None:
         self._scenes.pop(source, None)
+
+    def look_again(self) -> None:
+        """Take a new view of every face: someone who stands still may just have been enrolled."""
+        for scene in self._scenes.values():
+            for picker in scene.pickers.values():
+                picker.last_look = None
 
     def _regions(self, frame: Frame) -> list[Rect]:
         whole = (0, 0, *frame.size)
@@ -110,6 +123,8 @@ class Analyser:
             worth, look = quality(face, chip), thumbnail(chip)
             if self._every_face or scene.pickers[track].wants(frame.time_s, worth, look):
                 wanted.append(_Wanted(result, picture, track, scene.pickers[track], face, worth, look))
+            elif scene.pickers[track].steady:
+                result.steady.append(track)
         return result, wanted
 
     def _embed(self, wanted: list[_Wanted]) -> None:

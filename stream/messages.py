@@ -1,8 +1,9 @@
 """Everything that crosses a socket or a pipe.
 
-    decode --Frame, Packets--> analyse --Analysed--> record --Alert, Completed, NearMiss, Progress--> supervisor
+    decode --Frame, Packets--> analyse --Analysed--> record --Sighted, NearMiss, Progress--> supervisor
 
-A `Notice` passes down the same chain, so it arrives after everything that came before it.
+A `Notice` passes down the same chain, so it arrives after everything that came before it. The supervisor alone knows
+the gallery: it sends a `Watchlist` into the chain, and stores what comes out.
 """
 
 from typing import Literal
@@ -25,10 +26,12 @@ class Source(msgspec.Struct, frozen=True):
     ignore: tuple[Box, ...] = ()  # zones, in shares of the picture's width and height
     footage: str | None = None  # the same whenever this very file is searched
     size: int = 0  # bytes
+    # A piece of a video runs from the first keyframe at or after `start_s`, up to the first at or after `end_s`.
+    start_s: float = 0.0
+    end_s: float | None = None
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    home: str
     pack: str
     backend: Backend = Backend.AUTO
     false_alert_rate: float = FALSE_ALERT_RATE
@@ -37,6 +40,28 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     packets: bool = False  # the analyse stage decodes: on NVDEC, for TensorRT
     top: int = 0
     recorded: float | None = None  # when each file began, as a Unix time
+    began: float | None = None  # when the watch did
+
+
+class Message(msgspec.Struct, tag=True, array_like=True):
+    pass
+
+
+class Notice(Message):
+    pass
+
+
+class Watchlist(Notice):
+    """Who is searched for: numbers and templates, with no reference, name or picture."""
+
+    fingerprint: str  # the same as long as a search would find the same
+    weights: str
+    calibration: bytes | None  # the site's own
+    cases: list[int]  # this and the rest have an item for each photo
+    photos: list[int]
+    embeddings: list[bytes]
+    aged: list[bytes | None]
+    lives: bytes  # float64, (photos, 3)
 
 
 class Job(msgspec.Struct, frozen=True):
@@ -45,14 +70,10 @@ class Job(msgspec.Struct, frozen=True):
     settings: Settings
     sources: dict[int, Source]
     locations: dict[int, bytes]  # paths and URLs with their passwords: for decode alone
-    inbox: str | None
-    outbox: str
+    watchlist: Watchlist | None  # for record alone
+    folder: str  # of the sockets
     ring_fd: int
     lanes: int
-
-
-class Message(msgspec.Struct, tag=True, array_like=True):
-    pass
 
 
 class Frame(Message):
@@ -65,6 +86,7 @@ class Frame(Message):
     bt709: bool
     full_range: bool
     slot: int | None = None  # where the pixels are in the ring
+    turns: int = 0  # quarter turns that set a scan upright. `size` is that of the upright picture
 
 
 class Packet(msgspec.Struct, array_like=True):
@@ -108,10 +130,7 @@ class Analysed(Message):
     seen: list[int]  # tracks found in this frame
     ended: list[int]
     faces: list[tuple[int | None, Box]]  # every face that may be in the frame, with its track: to be blurred
-
-
-class Notice(Message):
-    pass
+    steady: list[int] = []  # tracks whose face looks as it did in their last view
 
 
 class Ready(Notice):
@@ -123,19 +142,39 @@ class CameraUp(Notice):
     size: tuple[int, int]
 
 
+class Gap(msgspec.Struct, array_like=True):
+    """A part of a recording that could not be read."""
+
+    from_s: float
+    to_s: float
+    cause: str | None = None  # why the reading ended there; None for damage that it went on after
+
+
 class Stopped(Notice):
-    """A file has ended, or a camera is down. Either way its tracks end."""
+    """A file or a piece of one has ended, or a camera is down. Either way its tracks end."""
 
     source: int
     error: str | None = None
+    gaps: list[Gap] = []
+    reached_s: float = 0.0  # the record stage adds this, and the next
+    fingerprint: str | None = None  # of the watchlist, if one and the same served throughout
 
 
 class Counts(Notice):
-    """Frames since the source's last `Counts`."""
+    """A camera's frames since its last `Counts`."""
 
     source: int
-    decoded: int = 0
-    dropped: int = 0
+    received: int = 0
+    dropped: int = 0  # for want of time
+    damaged: int = 0
+
+
+class Glance(Notice):
+    """How a camera is set up."""
+
+    source: int
+    widths_px: list[float]  # of faces, also those too small to be followed
+    preview: bytes | None  # JPEG, in which nobody can be recognised
 
 
 class Note(Notice):
@@ -162,6 +201,41 @@ class Progress(Message):
     share_read: float
 
 
+class Sighted(Message):
+    """A pass, as far as it has come. Its case is still a number."""
+
+    source: int
+    key: str  # the same throughout the pass
+    sighting: Sighting
+    evidence: Evidence
+    embedding: bytes  # float32
+    strength: float
+    quality: float  # of its best view
+    over: bool
+    cut_off: bool = False  # the source ended while the person may still have been there
+
+
+class NearMiss(Message):
+    source: int
+    strength: float
+    sighting: Sighting
+    evidence: Evidence
+
+
+# The rest cross no socket. They are what the supervisor tells its caller.
+
+
+class Tick(Message):
+    """Comes at least ten times a second, whatever else does."""
+
+
+class Restarted(Message):
+    """Workers were lost. These sources are taken up again: a camera where it is now, a piece from its start."""
+
+    cause: str
+    sources: list[int]
+
+
 class Alert(Message):
     """A sighting has been raised and stored. The person may still be in view."""
 
@@ -173,16 +247,5 @@ class Completed(Message):
     sighting: Sighting
 
 
-class NearMiss(Message):
-    sighting: Sighting
-    evidence: Evidence
-
-
-class Restarted(Message):
-    """From the supervisor itself: a worker died, and they were all started again."""
-
-    cause: str
-
-
-AnyNotice = Ready | CameraUp | Stopped | Counts | Note | Failed | Done
-AnyMessage = Frame | Packets | Analysed | AnyNotice | Progress | Alert | Completed | NearMiss
+AnyNotice = Watchlist | Ready | CameraUp | Stopped | Counts | Glance | Note | Failed | Done
+AnyMessage = Frame | Packets | Analysed | AnyNotice | Progress | Sighted | NearMiss

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from stillyou.errors import InputError
 from stillyou.faces.picture import YuvPicture
-from stillyou.stream.decoding import Decoded, Encoded
-from stillyou.stream.messages import Frame, Packet, Packets
+from stillyou.stream import recordings
+from stillyou.stream.decoding import Decoded, Encoded, Needs
+from stillyou.stream.gaps import Unread
+from stillyou.stream.messages import Frame, Packet, Packets, Settings, Source, Stopped
 from stillyou.stream.motion import PASS_EVERY_S, Cadence, MotionGate
 
 
@@ -39,6 +41,22 @@ def parcels(
         raise
     if bundle:
         yield bundle, None
+
+
+def file_parcels(
+    number: int, source: Source, location: str, settings: Settings
+) -> Iterator[tuple[Frame | Packets | Stopped, YuvPicture | None]]:
+    """They end with a `Stopped`, which says what could not be read."""
+    stopped, needs = Stopped(number), Needs(settings.every_frame, settings.packets)
+    try:
+        yield from parcels(number, recordings.read(source, location, settings.recorded, needs), settings.every_frame)
+    except Unread as problem:
+        stopped.gaps = problem.gaps
+    except InputError as problem:
+        stopped.error = str(problem) if str(problem).startswith(source.label) else f"{source.label}: {problem}."
+    except Exception as problem:  # noqa: BLE001 - whatever one file does to a library, the others are still searched
+        stopped.error = f"{source.label}: it cannot be read ({type(problem).__name__}: {problem})."
+    yield stopped, None
 
 
 def frames_to_analyse(number: int, decoded: Iterable[Decoded]) -> Iterator[tuple[Frame, YuvPicture]]:

@@ -1,7 +1,9 @@
 """One pass of an enrolled person before a camera, from the alert to their leaving."""
 
+import uuid
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
 from stillyou.arrays import Box, Floats
@@ -9,12 +11,16 @@ from stillyou.faces import boxes, marks, photos, redact
 from stillyou.faces.age import Steadier
 from stillyou.faces.align import CHIP_PX
 from stillyou.faces.picture import Picture
+from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.matching import Match
 from stillyou.gallery.sightings import Evidence, Sighting
-from stillyou.stream.messages import View
+from stillyou.stream.messages import Sighted, View
+from stillyou.stream.reels import Reel
 
 GAP_S = 3.0  # out of sight for longer, a person's return is another pass
 FACES_KEPT = 3
+# Strengths count standard deviations above the strangers who look most like the face.
+RESEMBLES = 2.5  # a single view and the case that the fused views match; or two parts of one pass
 
 
 @dataclass(frozen=True)
@@ -62,10 +68,14 @@ class Pass:
     scene: bytes | None = None
     restored: bytes | None = None
     faces: list[tuple[float, bytes]] = field(default_factory=list)
+    reel: Reel = field(default_factory=Reel)
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    told_s: float | None = None  # when it was last sent on; None if that is due at once
 
-    @property
-    def evidence(self) -> Evidence:
-        return Evidence([jpeg for _, jpeg in self.faces], self.scene, self.restored)
+    def sighted(self, source: int, *, over: bool, cut_off: bool = False) -> Sighted:
+        evidence = Evidence([jpeg for _, jpeg in self.faces], self.scene, self.restored, self.reel.clip(over))
+        facts = self.embedding.astype("<f4").tobytes(), self.strength, self.best_quality
+        return Sighted(source, self.key, msgspec.structs.replace(self.sighting), evidence, *facts, over, cut_off)
 
     def confirm(self, time_s: float, match: Match, embedding: Floats) -> None:
         self.present_s = self.followed_s = time_s
@@ -86,3 +96,24 @@ class Pass:
         self.sighting.box, self.sighting.occluded, self.restored = shot.whole_box(), shot.view.occluded, shot.restored()
         self.scene = photos.encode(redact.scene(shot.picture, shot.box, shot.others))
         return True
+
+
+def same_person(calibration: Calibration, first: Sighted, second: Sighted) -> bool:
+    embeddings = (np.frombuffer(part.embedding, "<f4") for part in (first, second))
+    return first.sighting.case == second.sighting.case and calibration.strength(*embeddings) >= RESEMBLES
+
+
+def joined(earlier: Sighted, later: Sighted) -> Sighted:
+    """Two parts of one pass, from both sides of a cut or of a restart."""
+    stronger = max(earlier, later, key=lambda part: part.strength)
+    clearer = max(earlier, later, key=lambda part: part.quality)
+    sighting = msgspec.structs.replace(
+        clearer.sighting,
+        seen_at=earlier.sighting.seen_at,
+        start_s=earlier.sighting.start_s,
+        end_s=max(earlier.sighting.end_s, later.sighting.end_s),
+        **{key: getattr(stronger.sighting, key) for key in ("score", "chance", "photo")},
+    )
+    evidence = msgspec.structs.replace(clearer.evidence, clip=max(earlier.evidence.clip, later.evidence.clip, key=len))
+    facts = stronger.embedding, stronger.strength, clearer.quality
+    return Sighted(later.source, later.key, sighting, evidence, *facts, later.over, later.cut_off)

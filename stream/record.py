@@ -1,36 +1,31 @@
-"""The record stage: fuses each track's views, matches them, and stores one sighting per pass."""
+"""The record stage: fuses each track's views, matches them, and makes one sighting of each pass."""
 
-import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-import msgspec
 import numpy as np
 
 from stillyou.arrays import Floats
 from stillyou.engines.backends import Backend
-from stillyou.errors import StillyouError
 from stillyou.faces.age import Steadier
 from stillyou.faces.picture import Picture
-from stillyou.gallery import dates, sightings
+from stillyou.gallery import dates
 from stillyou.gallery.calibration import Calibration
-from stillyou.gallery.database import Gallery
 from stillyou.gallery.fusion import Fusion
-from stillyou.gallery.matching import Match, Matcher, Probe, revision, stale
+from stillyou.gallery.matching import Entry, Match, Matcher, Probe
 from stillyou.gallery.sightings import Evidence, Sighting
-from stillyou.stream.messages import Alert, Analysed, Completed, Frame, Message, NearMiss, Settings, Source
+from stillyou.stream import reels
+from stillyou.stream.messages import Analysed, Frame, Message, NearMiss, Settings, Source
 from stillyou.stream.near_misses import NearMisses
-from stillyou.stream.passes import GAP_S, Pass, Shot
+from stillyou.stream.passes import GAP_S, RESEMBLES, Pass, Shot
 
-# Strengths count standard deviations above the strangers who look most like the face.
-SAME_PERSON = 4.0  # two views of one track
-RESEMBLES = 2.5  # a single view and the case that the fused views match
+SAME_PERSON = 4.0  # the strength of two views of one track
 OVERTAKES = 1.5  # how much stronger another case must be to raise a second sighting
 PASSERS_PER_TRACK = 8
 LONGEST_INTERVAL_S = 30.0  # between the frames of a time-lapse; a longer one is a break in the recording
-RELOAD_EVERY_S = 0.5
+TELL_EVERY_S = 1.5  # of a camera's pass while it lasts
 
 
 @dataclass(eq=False)
@@ -61,57 +56,61 @@ class _Track:
 class _Scene:
     tracks: dict[int, _Track] = field(default_factory=lambda: defaultdict(_Track))
     passes: list[Pass] = field(default_factory=list)
-    ids: set[int | None] = field(default_factory=set)  # of this search's sightings in a file
 
 
 class Recorder:
     def __init__(
-        self,
-        gallery: Gallery,
-        calibration: Calibration,
-        sources: Mapping[int, Source],
-        settings: Settings,
+        self, calibration: Calibration, enrolled: Sequence[Entry], sources: Mapping[int, Source], settings: Settings
     ) -> None:
-        self._gallery, self._sources, self._calibration = gallery, sources, calibration
-        self._settings = settings
-        self._revision, self._checked = revision(gallery), time.monotonic()
-        self._matcher = self._load()
+        self._sources, self._calibration, self._settings = sources, calibration, settings
         self._near_misses = NearMisses(settings.top) if settings.top else None
         self._scenes: dict[int, _Scene] = defaultdict(_Scene)
+        self.follow(enrolled)
+
+    def follow(self, enrolled: Sequence[Entry]) -> list[Message]:
+        """A pass whose photo is no longer searched for ends, and the person may raise another."""
+        rate, gpu = self._settings.false_alert_rate, self._settings.backend == Backend.TENSORRT
+        self._matcher = Matcher.on_best_device(self._calibration, enrolled, rate, gpu)
+        photos = {entry.photo for entry in enrolled}
+        events = []
+        for source, scene in self._scenes.items():
+            events += self._complete(source, [p for p in scene.passes if p.sighting.photo not in photos])
+        return events
 
     def step(self, analysed: Analysed, picture: Picture | None) -> list[Message]:
-        """`picture` is needed if there are views."""
+        """`picture` is needed if any track was seen."""
         frame, scene = analysed.frame, self._scenes[analysed.frame.source]
-        events = self._follow_gallery() + self._complete_absent(frame, LONGEST_INTERVAL_S)
+        events = self._complete_absent(frame, LONGEST_INTERVAL_S)
         for view in analysed.views:
             assert picture is not None
             others = [box for track, box in analysed.faces if track != view.track]
-            events += self._view(frame, Shot(picture, view, others))
-        for track in map(scene.tracks.get, analysed.seen):
-            if track and track.holds:
+            self._view(frame, Shot(picture, view, others))
+        followed = {}
+        for number in analysed.seen:
+            if (track := scene.tracks.get(number)) and track.holds:
                 track.holds.present_s = frame.time_s
                 if track.confirmed:
-                    track.holds.followed_s = frame.time_s
+                    track.holds.followed_s, followed[number] = frame.time_s, track.holds.reel
+        if picture:
+            reels.film(followed, analysed, picture)
         for number in analysed.ended:
             if track := scene.tracks.pop(number, None):
                 self._leave(track, track.passers)
-        return events + self._complete_absent(frame, GAP_S)
+        return events + self._tell(frame) + self._complete_absent(frame, GAP_S)
 
     def stop(self, source: int) -> list[Message]:
         """The source has ended, or is down."""
         scene = self._scenes[source]
         for track in scene.tracks.values():
             self._leave(track, track.passers)
-        events = self._complete(source, list(scene.passes))
+        events = self._complete(source, list(scene.passes), cut_off=True)
         del self._scenes[source]
-        return events
+        return [*events, *(self._near_misses.take(source) if self._near_misses else [])]
 
     def finish(self) -> list[Message]:
-        events = [event for source in list(self._scenes) for event in self.stop(source)]
-        misses = self._near_misses.results() if self._near_misses else []
-        return [*events, *misses]
+        return [event for source in list(self._scenes) for event in self.stop(source)]
 
-    def _view(self, frame: Frame, shot: Shot) -> list[Message]:
+    def _view(self, frame: Frame, shot: Shot) -> None:
         scene, view = self._scenes[frame.source], shot.view
         track = scene.tracks[view.track]
         embedding = np.frombuffer(view.embedding, np.float32)
@@ -120,7 +119,7 @@ class Recorder:
             embedding = self._calibration.restoring.blend(embedding, *mended)
         passer = self._passer_of(track, frame, embedding, view.quality)
         fused = passer.fusion.embedding
-        events: list[Message] = []
+        raised = False
 
         probe = Probe(fused, (passer.passing or passer).ages.age or view.age, dates.in_years(frame.clock))
         compared = self._matcher.compare(probe)
@@ -131,8 +130,9 @@ class Recorder:
             if passer.passing is None:
                 blank = self._sighting(frame, passer, shot, best)
                 passer.passing = Pass(blank, fused, best.strength, frame.time_s, frame.time_s, passer.ages)
-                passer.ages = Steadier()
-                events += self._raise(frame.source, passer.passing, shot)
+                passer.ages, raised = Steadier(), True
+                passer.passing.show(shot)
+                scene.passes.append(passer.passing)
             track.found.add(best.case)
 
         # The track is only a guess at who is who, so each view has to resemble the case by itself.
@@ -140,19 +140,19 @@ class Recorder:
         track.confirmed = bool(alone and alone.strength >= RESEMBLES)
         if track.holds and not (track.confirmed and track.holds is passer.passing):
             track.holds.followed_s = track.holds.sighting.end_s
+            track.holds.reel.cut_back()
             clear = view.quality > track.holds.best_quality * 0.6
             if clear or frame.time_s - track.holds.sighting.end_s > GAP_S:  # it is someone else, not a bad view
                 track.holds = None
         if own and passer.passing and track.confirmed:
             track.holds = passer.passing
             passer.passing.confirm(frame.time_s, own, fused)
-            if not events and passer.passing.show(shot):
-                self._save(frame.source, passer.passing)
+            if not raised and passer.passing.show(shot):
+                passer.passing.told_s = None
         elif not passer.passing:
             passer.ages.add(view.quality, view.age)
             if self._near_misses:
                 self._keep_as_near_miss(frame, passer, shot)
-        return events
 
     def _passer_of(self, track: _Track, frame: Frame, embedding: Floats, quality: float) -> _Passer:
         """Fuse the view with those of the same person. A track that has slid to another person starts afresh."""
@@ -175,23 +175,24 @@ class Recorder:
                 return passing
         return None
 
-    def _raise(self, source: int, passing: Pass, shot: Shot) -> list[Message]:
-        scene, footage = self._scenes[source], self._sources[source].footage
-        earlier = sightings.found_before(self._gallery, passing.sighting, footage)
-        passing.sighting.id = next((number for number in earlier if number not in scene.ids), None)
-        passing.show(shot)
-        scene.passes.append(passing)
-        if not self._save(source, passing):
+    def _tell(self, frame: Frame) -> list[Message]:
+        """A file's passes are of use only once they are over."""
+        if self._sources[frame.source].kind != "camera":
             return []
-        if footage:
-            scene.ids.add(passing.sighting.id)
-        return [Alert(msgspec.structs.replace(passing.sighting))]
+        due = [
+            p
+            for p in self._scenes[frame.source].passes
+            if p.told_s is None or p.sighting.end_s > p.told_s + TELL_EVERY_S
+        ]
+        for passing in due:
+            passing.told_s = frame.time_s
+        return [passing.sighted(frame.source, over=False) for passing in due]
 
     def _complete_absent(self, frame: Frame, for_s: float) -> list[Message]:
         passes = self._scenes[frame.source].passes
         return self._complete(frame.source, [p for p in passes if frame.time_s - p.present_s > for_s])
 
-    def _complete(self, source: int, passes: list[Pass]) -> list[Message]:
+    def _complete(self, source: int, passes: list[Pass], cut_off: bool = False) -> list[Message]:
         scene = self._scenes[source]
         events: list[Message] = []
         for passing in passes:
@@ -201,12 +202,8 @@ class Recorder:
                 if track.holds is passing:
                     track.holds = None
             passing.sighting.end_s = round(max(passing.sighting.end_s, passing.followed_s), 3)
-            if self._save(source, passing):
-                events.append(Completed(source, passing.sighting))
+            events.append(passing.sighted(source, over=True, cut_off=cut_off))
         return events
-
-    def _save(self, source: int, passing: Pass) -> bool:
-        return sightings.save(self._gallery, passing.sighting, passing.evidence, self._sources[source].footage)
 
     def _sighting(self, frame: Frame, passer: _Passer, shot: Shot, match: Match) -> Sighting:
         source = self._sources[frame.source]
@@ -230,7 +227,7 @@ class Recorder:
         if passer.near_miss is None or shot.quality > passer.best_quality:
             passer.best_quality = shot.quality
             blank = self._sighting(frame, passer, shot, Match("", 0, 0.0, 0.0, 1.0, alerts=False))
-            passer.near_miss = NearMiss(blank, Evidence([shot.portrait()]))
+            passer.near_miss = NearMiss(frame.source, 0.0, blank, Evidence([shot.portrait()]))
         passer.near_miss.sighting.end_s = round(frame.time_s, 3)
         passer.near_miss.sighting.set_age(passer.ages.age)
 
@@ -238,28 +235,3 @@ class Recorder:
         if self._near_misses:
             unmatched = [(p.probe(), p.near_miss) for p in passers if p.near_miss and not p.passing]
             self._near_misses.offer(self._matcher, unmatched, track.found)
-
-    def _load(self) -> Matcher:
-        rate, gpu = self._settings.false_alert_rate, self._settings.backend == Backend.TENSORRT
-        matcher = Matcher.of_gallery(self._gallery, self._calibration, rate, gpu)
-        if stale(self._gallery, self._calibration.weights, self._calibration.ageing):  # or it would miss people unsaid
-            raise StillyouError(f"{self._gallery.home}: its pack has changed meanwhile. Start this command again.")
-        return matcher
-
-    def _follow_gallery(self) -> list[Message]:
-        """A pass whose photo is no longer searched for ends, and the person may raise another."""
-        if time.monotonic() - self._checked < RELOAD_EVERY_S:
-            return []
-        self._checked = time.monotonic()
-        if (current := revision(self._gallery)) == self._revision:
-            return []
-        self._revision, self._matcher = current, self._load()
-        events = []
-        for source, scene in self._scenes.items():
-            events += self._complete(source, [p for p in scene.passes if self._withdrawn(p.sighting)])
-        return events
-
-    def _withdrawn(self, sighting: Sighting) -> bool:
-        """The stored row may still name an earlier photo than the pass does, and have been erased with that."""
-        stored = self._gallery.value("SELECT 1 FROM sightings WHERE id = ?", sighting.id)
-        return not stored or all(entry.photo != sighting.photo for entry in self._matcher.entries)

@@ -19,7 +19,7 @@ MAX_FRAME_PIXELS = 8192 * 8192
 _SLOT_STARTS = np.cumsum(
     [0, *(2 * (MAX_FRAME_PIXELS if n < FEW_SLOTS else AHEAD_PIXELS // n) for n in range(SLOTS_PER_LANE))]
 ).tolist()
-HEADER_BYTES = 1 << 16  # one byte per slot: whether it is taken
+HEADER_BYTES = 1 << 16  # one byte per slot: whether it is taken. At its end, a pulse for each stage
 
 
 class Ring:
@@ -33,6 +33,7 @@ class Ring:
     def __init__(self, fd: int, lanes: int) -> None:
         self.fd, self.spare_lane = fd, lanes
         self._memory = np.frombuffer(mmap.mmap(fd, _size(lanes)), np.uint8)
+        self.pulses = self._memory[HEADER_BYTES - 64 : HEADER_BYTES].view(np.uint64)  # each counts up while it works
 
     @classmethod
     def create(cls, lanes: int) -> Self:
@@ -63,8 +64,8 @@ class Ring:
     def picture(self, frame: Frame) -> YuvPicture:
         """The frame's pixels, valid until it is freed."""
         assert frame.slot is not None
-        y, u, v = self._planes(frame.slot, frame.size)
-        return YuvPicture(y, u, v, frame.bt709, frame.full_range)
+        y, u, v = self._planes(frame.slot, frame.size[::-1] if frame.turns % 2 else frame.size)
+        return YuvPicture(y, u, v, frame.bt709, frame.full_range).turned(frame.turns)
 
     def free(self, frame: Frame | Packets) -> None:
         if frame.slot is not None:

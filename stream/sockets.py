@@ -5,8 +5,14 @@ import zmq
 
 from stillyou.stream.messages import AnyMessage, Message
 
+STAGES = ("decode", "analyse", "record")
+
 _encoder = msgspec.msgpack.Encoder()
 _decoder = msgspec.msgpack.Decoder(AnyMessage)
+
+
+def address(folder: str, receiver: str) -> str:
+    return f"ipc://{folder}/{receiver}"
 
 
 class Sender:
@@ -25,10 +31,9 @@ class Receiver:
         self._socket = context.socket(zmq.PULL)
         self._socket.bind(address)
 
-    def receive(self, timeout_s: float | None = None) -> list[Message]:
+    def receive(self, timeout_s: float) -> list[Message]:
         """What has arrived, waiting for the first message if there is none."""
         messages: list[Message] = []
-        timeout_ms = None if timeout_s is None else round(timeout_s * 1000)
-        while len(messages) < 256 and self._socket.poll(0 if messages else timeout_ms):
+        while len(messages) < 256 and self._socket.poll(0 if messages else round(timeout_s * 1000)):
             messages.append(_decoder.decode(self._socket.recv()))
         return messages

@@ -1,138 +1,143 @@
-"""Starts the decode, analyse and record processes, passes on their events, and leaves nothing behind."""
+"""Starts the decode, analyse and record processes, passes on their messages, and leaves nothing behind."""
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, suppress
-from typing import Self
+from dataclasses import dataclass
 
 import msgspec
 import zmq
 
 from stillyou.errors import StillyouError
 from stillyou.machine import cores
-from stillyou.stream.messages import Completed, Done, Failed, Job, Message, Restarted, Settings, Source, Stopped
+from stillyou.stream.messages import Done, Failed, Job, Message, Restarted, Settings, Source, Stopped, Tick, Watchlist
 from stillyou.stream.ring import Ring
-from stillyou.stream.sockets import Receiver
+from stillyou.stream.sockets import STAGES, Receiver, Sender, address
+from stillyou.stream.watchdog import Watchdog
 
-STAGES = ("decode", "analyse", "record")
-MAX_RESTARTS = 3
-STEADY_S = 60  # workers that watched cameras this long were not failing at the start
+MAX_DEATHS = 5  # of one stage, with no success between them: a finished piece, or cameras watched for the next
+STEADY_S = 20
+TICK_S = 0.1
 # The stages share the cores out among themselves. NumPy's own thread pool would only get in their way.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
-class Pipeline:
-    """Use it in a `with` block, and iterate over `events`."""
+@dataclass(frozen=True)
+class Work:
+    settings: Settings
+    sources: Mapping[int, Source]
+    locations: Mapping[int, str]
+    watchlist: Callable[[], Watchlist]
+    stopping: Callable[[], bool]  # once it is true, passes are completed and the messages end
 
-    def __init__(self, settings: Settings, sources: Sequence[Source], locations: Sequence[str]) -> None:
-        self._settings, self._sources, self._locations = settings, sources, locations
-        self._live = any(source.kind == "camera" for source in sources)
-        self._cleanup = ExitStack()
-        self.workers: dict[str, subprocess.Popen[bytes]] = {}
-        self.unfinished = set(range(len(sources)))
-        self.stopping = False
+    @property
+    def live(self) -> bool:
+        return any(source.kind == "camera" for source in self.sources.values())
 
-    def stop(self) -> None:
-        """Ask the workers to complete their sightings and end. Safe in a signal handler."""
-        self.stopping = True
 
-    def events(self) -> Iterator[Message]:
-        completed = set()  # a file that is begun again finds its sightings again
-        restarts = 0
-        while True:
-            began = time.monotonic()
-            inbox = self._start()
-            while not (death := self._death()):
-                if self.stopping:
-                    self._close_inputs()
-                for message in inbox.receive(0.1):
+Crew = Callable[[Work], Generator[Message, None, None]]  # does the work. Close the generator, and nothing is left
+
+
+def supervise(work: Work) -> Generator[Message, None, None]:
+    """The crew of this machine. Its stages share the ring and their track numbers, so they start again together."""
+    unfinished, live, deaths = dict(work.sources), work.live, Counter[str]()
+    while unfinished:
+        began = time.monotonic()
+        with ExitStack() as cleanup:
+            workers = _Workers(work, unfinished, cleanup)
+            while not (lost := workers.lost()):
+                for message in workers.exchange():
                     match message:
                         case Done():
                             return
                         case Failed():
                             raise StillyouError(message.error)
-                        case Stopped() if not self._live:
-                            if message.source not in self.unfinished:
-                                continue
-                            self.unfinished.remove(message.source)
-                        case Completed() if not self._live:
-                            if message.sighting.id in completed:
-                                continue
-                            completed.add(message.sighting.id)
+                        case Stopped() if not live:
+                            del unfinished[message.source]
+                            deaths.clear()
                     yield message
-            # The stages share the ring's slots and each other's track numbers, so they start again together.
-            self._cleanup.close()
-            restarts = 1 if self._live and time.monotonic() - began > STEADY_S else restarts + 1
-            if self.stopping:
-                return
-            if restarts > MAX_RESTARTS:
-                raise StillyouError(f"{death}, {restarts} times running. `stillyou doctor` checks this machine.")
-            yield Restarted(death)
+                yield Tick()
+        if work.stopping():
+            return
+        if live and time.monotonic() - began > STEADY_S:
+            deaths.clear()
+        stage, fate = lost
+        deaths[stage] += 1
+        if deaths[stage] >= MAX_DEATHS:
+            raise StillyouError(
+                f"the {stage} process {fate}, {MAX_DEATHS} times running. `stillyou doctor` checks this machine."
+            )
+        yield Restarted(f"the {stage} process {fate}", list(unfinished))
 
-    def _start(self) -> Receiver:
-        # Near misses are ranked in the record stage's memory, so to rank them again it needs every file.
-        numbers = range(len(self._sources)) if self._settings.top else sorted(self.unfinished)
-        sources = {number: self._sources[number] for number in numbers}
-        locations = {number: os.fsencode(self._locations[number]) for number in numbers}
-        lanes = max(1, len(sources) if self._live else min(len(sources), max(2, cores() // 4)))
 
+class _Workers:
+    def __init__(self, work: Work, sources: dict[int, Source], cleanup: ExitStack) -> None:
+        self._work, live = work, work.live
+        lanes = len(sources) if live else min(len(sources), max(2, cores() // 4))
         # Only this user can enter the folder. A socket's path is limited to about 100 bytes.
         parent = None if len(os.fsencode(tempfile.gettempdir())) < 60 else "/tmp"
-        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stillyou-", dir=parent))
-        addresses = [None, *(f"ipc://{folder}/{name}" for name in (*STAGES[1:], "events"))]
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stillyou-", dir=parent))
         context = zmq.Context()
-        self._cleanup.callback(context.destroy, linger=0)
-        inbox = Receiver(context, str(addresses[-1]))
-        ring = Ring.create(lanes)
-        self._cleanup.callback(os.close, ring.fd)
+        cleanup.callback(context.destroy, linger=0)
+        self._inbox = Receiver(context, address(folder, "supervisor"))
+        self._chain = Sender(context, address(folder, "analyse"))
+        self._ring = Ring.create(lanes)
+        cleanup.callback(os.close, self._ring.fd)
 
-        self.workers = {}
-        self._cleanup.callback(self._kill)
+        self._processes: list[subprocess.Popen[bytes]] = []
+        cleanup.callback(self._kill)
         for stage in STAGES:
-            self.workers[stage] = subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "stillyou.stream.worker", stage],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[ring.fd],
+                pass_fds=[self._ring.fd],
                 env=os.environ | ONE_THREAD,
                 start_new_session=True,  # Ctrl-C reaches the supervisor alone, which stops them in order
             )
-        for index, worker in enumerate(self.workers.values()):
-            secrets = locations if index == 0 else {}
-            job = Job(self._settings, sources, secrets, addresses[index], str(addresses[index + 1]), ring.fd, lanes)
-            assert worker.stdin is not None
-            with suppress(BrokenPipeError):  # it died at once, which `_death` reports
-                worker.stdin.write(msgspec.json.encode(job) + b"\n")
-                worker.stdin.flush()
-        return inbox
+            self._processes.append(process)
+        self._watchdogs = [Watchdog(process, live) for process in self._processes]
+        locations = {number: os.fsencode(work.locations[number]) for number in sources}
+        for stage, process in zip(STAGES, self._processes, strict=True):
+            watchlist = work.watchlist() if stage == "record" else None  # read while the others start
+            job = Job(
+                work.settings, sources, locations if stage == "decode" else {}, watchlist, folder, self._ring.fd, lanes
+            )
+            assert process.stdin is not None
+            with suppress(BrokenPipeError):  # it died at once, which `lost` reports
+                process.stdin.write(msgspec.json.encode(job) + b"\n")
+                process.stdin.flush()
+        self._watchlist = watchlist
 
-    def _death(self) -> str | None:
-        for stage, worker in self.workers.items():
-            if (status := worker.poll()) is not None:
-                cause = signal.Signals(-status).name if status < 0 else f"exit status {status}"
-                return f"the {stage} process died ({cause})"
+    def exchange(self) -> list[Message]:
+        if self._work.stopping():
+            self._close_inputs()
+        elif (watchlist := self._work.watchlist()) is not self._watchlist:
+            self._watchlist = watchlist
+            self._chain.send(watchlist)
+        return self._inbox.receive(TICK_S)
+
+    def lost(self) -> tuple[str, str] | None:
+        """A stage, and what became of it."""
+        for stage, watchdog, pulse in zip(STAGES, self._watchdogs, self._ring.pulses.tolist(), strict=False):
+            if fate := watchdog.fate(pulse):
+                return stage, fate
         return None
 
     def _close_inputs(self) -> None:
-        for worker in self.workers.values():
-            assert worker.stdin is not None
+        for process in self._processes:
+            assert process.stdin is not None
             with suppress(BrokenPipeError):
-                worker.stdin.close()
+                process.stdin.close()
 
     def _kill(self) -> None:
-        for worker in self.workers.values():
-            worker.kill()
-        for worker in self.workers.values():
-            worker.wait()
+        for process in self._processes:
+            process.kill()
+        for process in self._processes:
+            process.wait()
         self._close_inputs()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()

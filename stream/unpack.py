@@ -10,10 +10,11 @@ from typing import NamedTuple, Protocol, cast
 import av
 import numpy as np
 
+from stillyou.engines.backends import Backend
 from stillyou.errors import InputError
 from stillyou.faces.picture import FramePicture, YuvPicture
 from stillyou.stream.frames import is_plain, upright
-from stillyou.stream.messages import Frame, Note, Packet, Packets
+from stillyou.stream.messages import Frame, Note, Packet, Packets, Settings
 from stillyou.stream.motion import Cadence
 
 _SEQUENCE_PARAMETERS = {
@@ -38,6 +39,14 @@ class PacketDecoder(Protocol):
 
 
 Hardware = Callable[[str, YuvPicture], PacketDecoder]
+
+
+def hardware_for(settings: Settings) -> Hardware | None:
+    if not settings.packets or settings.backend != Backend.TENSORRT:
+        return None
+    from stillyou.stream.nvdec import NvDecoder
+
+    return NvDecoder
 
 
 class SoftwareDecoder:

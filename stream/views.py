@@ -38,17 +38,19 @@ class ViewPicker:
     previous_look: Floats | None = None  # in the frame before, taken or not
     usual_change: float = 0.03
     estimate: Estimate | None = None  # the latest
+    steady: bool = False  # whether the face in the latest frame looked as in the last view
 
     def wants(self, time_s: float, quality: float, look: Floats) -> bool:
         change = 0.0 if self.previous_look is None else 1 - float(look @ self.previous_look)
         sudden = change > max(SUDDEN * self.usual_change, 1 - UNCHANGED_LOOK)
         self.previous_look, self.usual_change = look, 0.75 * self.usual_change + 0.25 * change
+        likeness = 0.0 if self.last_look is None else float(look @ self.last_look)
+        self.steady = likeness >= SAME_LOOK and not sudden
         if self.last_look is None or quality > self.best_quality * BETTER:
             return True
-        likeness = float(look @ self.last_look)
         if time_s - self.last_s >= (CHECK_UNCHANGED_EVERY_S if likeness >= UNCHANGED_LOOK else CHECK_EVERY_S):
             return True
-        return quality >= self.best_quality / 2 and (self.taken < FIRST_VIEWS or likeness < SAME_LOOK or sudden)
+        return quality >= self.best_quality / 2 and (self.taken < FIRST_VIEWS or not self.steady)
 
     def took(self, time_s: float, quality: float, look: Floats, embedding: Floats) -> None:
         if self.last_embedding is not None and embedding @ self.last_embedding < SAME_FACE:

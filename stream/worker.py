@@ -6,12 +6,11 @@ worker also stops when its supervisor is killed. Each stage is imported by its o
 
 import os
 import queue
-import sqlite3
+import shutil
 import sys
 import threading
 import time
 import traceback
-from pathlib import Path
 from typing import NoReturn
 
 import cv2
@@ -20,18 +19,17 @@ import zmq
 
 from stillyou.errors import StillyouError
 from stillyou.stream import urls
-from stillyou.stream.messages import Analysed, Counts, Done, Failed, Job, Message, Progress, Ready, Stopped
+from stillyou.stream.messages import Analysed, Counts, Done, Failed, Job, Message, Ready, Stopped, Watchlist
 from stillyou.stream.ring import Ring
-from stillyou.stream.sockets import Receiver, Sender
+from stillyou.stream.sockets import STAGES, Receiver, Sender, address
 
+PULSE_S = 0.25
 GRACE_S = 4.0  # to finish in, once told to stop
 
 
 def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> None:
     from stillyou.stream.decode import Lane
-    from stillyou.stream.decoding import Needs
 
-    needs = Needs(job.settings.every_frame, job.settings.packets)
     messages: queue.SimpleQueue[Message] = queue.SimpleQueue()  # a socket belongs to one thread
     waiting = iter(job.sources.items())
 
@@ -42,13 +40,14 @@ def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> N
             if source.kind == "camera":
                 lane.watch(number, source, location)
             else:
-                lane.read_file(number, source, location, job.settings.recorded)
+                lane.read_file(number, source, location)
         messages.put(Done())
 
     for index in range(job.lanes):
-        threading.Thread(target=read, args=[Lane(index, ring, needs, messages.put, stop)], daemon=True).start()
+        threading.Thread(target=read, args=[Lane(index, ring, job.settings, messages.put, stop)], daemon=True).start()
     reading = job.lanes
     while reading and not stop.is_set():  # a lane may be waiting for a silent camera: it is not waited for
+        ring.pulses[0] += 1
         try:
             message = messages.get(timeout=0.1)
         except queue.Empty:
@@ -64,8 +63,10 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
     from stillyou.faces.models import load_models
     from stillyou.machine import cores
     from stillyou.stream.analyse import Analyser
+    from stillyou.stream.glances import Glances
     from stillyou.stream.inbox import Inbox
     from stillyou.stream.intake import Intake
+    from stillyou.stream.unpack import hardware_for
 
     # Detection runs all the time, beside decoding. Faces come in bursts, during which decoding waits anyway.
     threads = cores() if job.settings.every_frame else max(1, cores() // 2), cores()
@@ -74,14 +75,11 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
         models.warm_up()
     analyser = Analyser(models, job.sources, job.settings.min_face_px, job.settings.every_frame)
     outbox.send(Ready(models.describe()))
-    hardware = None
-    if job.settings.packets and models.on_gpu:
-        from stillyou.stream.nvdec import NvDecoder
-
-        hardware = NvDecoder
-    inbox, intake = Inbox(job.sources), Intake(ring, job.sources, hardware, job.settings.every_frame)
+    intake = Intake(ring, job.sources, hardware_for(job.settings), job.settings.every_frame)
+    inbox, glances = Inbox(job.sources), Glances(models.detector, job.settings.min_face_px)
     while True:
-        inbox.messages += intake.unpacked(socket.receive(0 if inbox.messages else None))
+        ring.pulses[1] += 1
+        inbox.messages += intake.unpacked(socket.receive(0 if inbox.messages else PULSE_S))
         for frame in inbox.drop_stale():
             intake.release(frame)
             outbox.send(Counts(frame.source, dropped=1))
@@ -91,67 +89,69 @@ def run_analyse(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
                 return
             if isinstance(notice, Stopped):
                 analyser.forget(notice.source)
+            if isinstance(notice, Watchlist):
+                analyser.look_again()
             outbox.send(notice)
-        for result in analyser.step([(frame, intake.picture(frame)) for frame in frames]):
-            (intake.hand_on if result.views else intake.release)(result.frame)
+        pictures = [intake.picture(frame) for frame in frames]
+        for result, picture in zip(analyser.step(list(zip(frames, pictures, strict=True))), pictures, strict=True):
+            if job.sources[result.frame.source].kind == "camera":
+                outbox.send(*glances.take(result, picture))
+            (intake.hand_on if result.seen else intake.release)(result.frame)
             outbox.send(result)
 
 
 def run_record(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
     from stillyou.engines.packs import open_pack
-    from stillyou.gallery.binding import calibration_of
-    from stillyou.gallery.database import Gallery
-    from stillyou.stream.record import Recorder
+    from stillyou.stream.relay import Relay
 
-    pack = open_pack(job.settings.pack)
-    with Gallery(Path(job.settings.home)) as gallery:
-        recorder = Recorder(gallery, calibration_of(gallery, pack), job.sources, job.settings)
-        while True:
-            for message in socket.receive():
-                match message:
-                    case Done():
-                        outbox.send(*recorder.finish())
-                        return
-                    case Analysed(frame=frame):
-                        outbox.send(*recorder.step(message, ring.picture(frame) if message.views else None))
-                        ring.free(frame)
-                        outbox.send(Progress(frame.source, frame.time_s, frame.share_read))
-                    case Stopped():
-                        outbox.send(*recorder.stop(message.source), message)
-                    case _:
-                        outbox.send(message)
+    assert job.watchlist
+    relay = Relay(open_pack(job.settings.pack), job.watchlist, job.sources, job.settings)
+    while True:
+        ring.pulses[2] += 1
+        for message in socket.receive(PULSE_S):
+            ring.pulses[2] += 1
+            if isinstance(message, Done):
+                outbox.send(*relay.finish())
+                return
+            if isinstance(message, Analysed):
+                outbox.send(*relay.frame(message, ring.picture(message.frame) if message.seen else None))
+                ring.free(message.frame)
+            else:
+                outbox.send(*relay.notice(message))
 
 
 def main(stage: str) -> NoReturn:
     sys.excepthook = lambda _, error, __: _crash(error)
     threading.excepthook = lambda hook: _crash(hook.exc_value)
-    if not (line := sys.stdin.buffer.readline()):
+    if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         sys.exit()
     job = msgspec.json.decode(line, type=Job)
     stop = threading.Event()
-    threading.Thread(target=_stop_with_supervisor, args=[stop], daemon=True).start()
+    threading.Thread(target=_stop_with_supervisor, args=[stop, job.folder], daemon=True).start()
     cv2.setNumThreads(1)
 
     context = zmq.Context()
-    ring, outbox = Ring(job.ring_fd, job.lanes), Sender(context, job.outbox)
+    ring, following = Ring(job.ring_fd, job.lanes), (*STAGES, "supervisor")[STAGES.index(stage) + 1]
+    outbox = Sender(context, address(job.folder, following))
     try:
-        if job.inbox is None:
+        if stage == "decode":
             run_decode(job, ring, outbox, stop)
         else:
-            {"analyse": run_analyse, "record": run_record}[stage](job, ring, Receiver(context, job.inbox), outbox)
+            inbox = Receiver(context, address(job.folder, stage))
+            {"analyse": run_analyse, "record": run_record}[stage](job, ring, inbox, outbox)
         outbox.send(Done())
     except StillyouError as error:
         outbox.send(Failed(str(error)))
-    except sqlite3.Error as error:
-        outbox.send(Failed(f"{job.settings.home}: the gallery cannot be written ({error})."))
     while True:  # the supervisor ends the workers together, once the last message has passed them all
-        time.sleep(60)
+        ring.pulses[STAGES.index(stage)] += 1
+        time.sleep(PULSE_S)
 
 
-def _stop_with_supervisor(stop: threading.Event) -> None:
+def _stop_with_supervisor(stop: threading.Event, folder: str) -> None:
     os.read(sys.stdin.fileno(), 1)
     stop.set()
     time.sleep(GRACE_S)
+    shutil.rmtree(folder, ignore_errors=True)  # a supervisor that was killed could not
     os._exit(0)
 
 

@@ -28,7 +28,7 @@ def sighted(stillyou, enrol, data):
 
 
 def test_the_gallery_is_private_versioned_and_in_wal_mode(gallery, home):
-    assert (gallery.value("PRAGMA journal_mode"), gallery.value("PRAGMA user_version")) == ("wal", 3)
+    assert (gallery.value("PRAGMA journal_mode"), gallery.value("PRAGMA user_version")) == ("wal", 4)
     assert not any(path.stat().st_mode & 0o077 for path in (home, *home.glob("gallery.db*")))
     gallery.execute("PRAGMA user_version = 99")
     with pytest.raises(StillyouError, match="newer stillyou"):

@@ -1,6 +1,7 @@
 """Frames that are skipped, and packets that are passed on as for a GPU. The CPU decodes them here."""
 
 import itertools
+from contextlib import closing
 
 import av
 import numpy as np
@@ -10,8 +11,9 @@ from stillyou.stream import recordings
 from stillyou.stream.decoding import Needs
 from stillyou.stream.messages import Alert, Completed, Frame, Packets, Settings, Source
 from stillyou.stream.parcels import parcels
-from stillyou.stream.supervisor import Pipeline
+from stillyou.stream.search import Search
 from stillyou.stream.unpack import DecoderError, SoftwareDecoder, Unpacker
+from stillyou.stream.watch import Watch
 from stillyou.tools.benchmarks import rtsp
 from stillyou.tools.benchmarks.footage import backdrop
 
@@ -126,23 +128,19 @@ def test_faulty_hardware_loses_no_frame(tmp_path, fault):
 def test_the_processes_find_the_same_people_from_packets(enrol, data, home, pack, gallery):
     enrol("ab")
     media = recordings.collect([str(data / "clips" / f"person-{name}.mkv") for name in ("a-no", "b-bird", "d-night")])
-    with Pipeline(
-        Settings(home=str(home), pack=pack.location, packets=True), media.sources, media.locations
-    ) as pipeline:
-        found = sorted(
-            (event.source, event.sighting.case) for event in pipeline.events() if isinstance(event, Completed)
-        )
+    events = Search(gallery, Settings(pack=pack.location, packets=True), media.sources, media.locations).events()
+    found = sorted((event.source, event.sighting.case) for event in events if isinstance(event, Completed))
     assert found == [(0, "a"), (1, "b")]
     assert gallery.value("SELECT count(*) FROM evidence WHERE kind = 'scene'") == 2
 
 
-def test_a_camera_is_watched_from_packets(enrol, data, home, pack, mediamtx, tmp_path):
+def test_a_camera_is_watched_from_packets(enrol, data, gallery, pack, mediamtx, tmp_path):
     enrol("a")
-    settings = Settings(home=str(home), pack=pack.location, packets=True)
+    settings = Settings(pack=pack.location, packets=True)
     with (
         rtsp.server(tmp_path) as address,
         rtsp.Publisher(data / "clips" / "person-a-no.mkv", f"rtsp://{address}/gate"),
-        Pipeline(settings, [Source("gate", "camera")], [f"rtsp://{address}/gate"]) as pipeline,
+        closing(Watch(gallery, settings, [Source("gate", "camera")], [f"rtsp://{address}/gate"]).events()) as events,
     ):
-        first = itertools.islice(pipeline.events(), 200)
+        first = itertools.islice(events, 1000)
         assert next(event for event in first if isinstance(event, Alert)).sighting.case == "a"

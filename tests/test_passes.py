@@ -14,9 +14,11 @@ from stillyou.gallery import cases, sightings
 from stillyou.gallery.enrolment import Enroller
 from stillyou.stream.analyse import Analyser
 from stillyou.stream.decoding import Decoded
-from stillyou.stream.messages import Alert, Completed, Settings, Source
+from stillyou.stream.ledger import Ledger
+from stillyou.stream.messages import Alert, Completed, Settings, Sighted, Source
 from stillyou.stream.parcels import frames_to_analyse
-from stillyou.stream.record import RELOAD_EVERY_S, Recorder
+from stillyou.stream.relay import Relay
+from stillyou.stream.watchlists import CHECK_EVERY_S, Follower
 from stillyou.tools.benchmarks import footage
 from stillyou.tools.benchmarks.footage import Walk
 
@@ -39,17 +41,27 @@ def play(gallery, models, calibration):
                 u, v = planes[size[1] :].reshape(2, size[1] // 2, size[0] // 2)
                 yield Decoded(index / FPS, None, 0, lambda planes=planes, u=u, v=v: YuvPicture(planes[: size[1]], u, v))
 
-        sources = {0: Source("staged", "video", ignore=ignore)}
-        settings = Settings(home="", pack="")
-        analyser = Analyser(models, sources, settings.min_face_px)
-        recorder = Recorder(gallery, calibration, sources, settings)
-        events, views = [], 0
+        sources, settings = [Source("staged", "camera", ignore=ignore)], Settings(pack="")
+        watchlist = Follower(gallery, models.pack)
+        analyser = Analyser(models, dict(enumerate(sources)), settings.min_face_px)
+        relay = Relay(models.pack, known := watchlist(), dict(enumerate(sources)), settings)
+        ledger, events, views = Ledger(gallery, calibration, sources), [], 0
+
+        def store(time_s, messages):
+            for message in messages:
+                if isinstance(message, Sighted):
+                    ledger.take(message)
+            events.extend((time_s, event) for event in ledger.flush())
+
         for frame, picture in frames_to_analyse(0, decoded()):
             at(frame.time_s)
+            if watchlist() is not known:
+                analyser.look_again()
+                store(frame.time_s, relay.notice(known := watchlist()))
             (analysed,) = analyser.step([(frame, picture)])
             views += len(analysed.views)
-            events += [(frame.time_s, event) for event in recorder.step(analysed, picture)]
-        events += [(seconds, event) for event in recorder.finish()]
+            store(frame.time_s, relay.frame(analysed, picture))
+        store(seconds, relay.finish())
         alerts = [(time_s, event.sighting.case) for time_s, event in events if isinstance(event, Alert)]
         return Played(alerts, [event.sighting for _, event in events if isinstance(event, Completed)], views)
 
@@ -189,7 +201,7 @@ def test_dropping_the_matched_photo_lets_another_photo_alert(play, enrol, cast, 
     def drop(time_s):
         if time_s > 1 and (case := cases.get(gallery, "a")).photos == 2:
             cases.drop_photo(gallery, case, gallery.value("SELECT photo_id FROM sightings"))
-            time.sleep(RELOAD_EVERY_S)
+            time.sleep(CHECK_EVERY_S)
 
     played = play([Walk("a", cast.poses("a"), 0, 4)], 4, at=drop)
     assert (len(played.alerts), len(played.sightings)) == (2, 1)

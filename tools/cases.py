@@ -11,7 +11,7 @@ from stillyou.errors import InputError, UsageError
 from stillyou.files import write_whole
 from stillyou.gallery import binding, cases, dossier, sightings
 from stillyou.gallery.cases import Case
-from stillyou.gallery.database import Gallery
+from stillyou.gallery.database import MAX_ID, Gallery
 from stillyou.text import counted, printable
 from stillyou.tools import output, startup
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, PackName
@@ -72,7 +72,7 @@ def close(ref: Ref, yes: Yes = False, home: Home = DEFAULT_HOME, json: Json = Fa
 @app.command()
 def drop_photo(
     ref: Ref,
-    photo: Annotated[int, typer.Argument(metavar="N", min=1, max=2**62, help="Its number in `cases show`.")],
+    photo: Annotated[int, typer.Argument(metavar="N", min=1, max=MAX_ID, help="Its number in `cases show`.")],
     yes: Yes = False,
     home: Home = DEFAULT_HOME,
     json: Json = False,
@@ -95,7 +95,7 @@ def export(
     """Write a case's details, photos, sightings and evidence to a zip file."""
     with Gallery(home) as gallery:
         case = cases.get(gallery, ref)
-        out = out or Path("case-" + "".join(c if c.isalnum() else "-" for c in case.ref[:60]) + ".zip")
+        out = out or Path(dossier.file_name(case))
         if out.exists():
             raise UsageError(f"{out}: it exists already. Choose another name with --out.")
         write_whole(out, dossier.pack_up(gallery, case))

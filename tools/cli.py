@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from stillyou.errors import StillyouError
+from stillyou.gallery.database import trouble
 from stillyou.stream import urls
 from stillyou.tools import (
     bench,
@@ -69,7 +70,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         output.error(str(error))
         sys.exit(error.exit_status)
     except sqlite3.DatabaseError as error:
-        output.error(f"the gallery cannot be used: {error}. Check --home and the disk.")
+        output.error(f"{trouble(error)}.")
     except OSError as error:
         output.error(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     sys.exit(1)

@@ -41,7 +41,8 @@ def inspect(
                 output.error(str(error))
                 failed = True
                 continue
-            faces = models.find(picture, min_face_px or MIN_FACE_PX).sure
+            picture, found = find_upright(models, picture, min_face_px or MIN_FACE_PX)
+            faces = found.sure
             if not faces:
                 output.say(f"{image}: no face.")
             chips = models.chips([(picture, face) for face in faces])

@@ -3,7 +3,7 @@
 import base64
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from stillyou.errors import StillyouError
 from stillyou.faces import photos
 from stillyou.faces.models import load_models
 from stillyou.faces.occlusion import COVERED
-from stillyou.faces.picture import RgbPicture
 from stillyou.files import write_whole
 from stillyou.gallery import cases, progression, sightings
 from stillyou.gallery.database import Gallery
@@ -60,17 +59,6 @@ def write(path: Path, gallery: Gallery, findings: Findings) -> None:
 
 
 def _render(gallery: Gallery, findings: Findings, sheets: dict[int, tuple[str, bytes]], without_sheet: int = 0) -> str:
-    @cache
-    def enrolment_photo(photo_id: int) -> bytes | None:
-        png = gallery.value("SELECT png FROM photos WHERE id = ?", photo_id)
-        if png is None:  # its case was closed during the search
-            return None
-        picture = RgbPicture(photos.decode(png))
-        margin = picture.size[0] // 7
-        return photos.encode(
-            picture.rgb((margin, margin, picture.size[0] - margin, picture.size[1] - margin), (224, 224))
-        )
-
     timeline: dict[int, list[Sighting]] = {}
     for source, sighting in findings.sightings:
         timeline.setdefault(source, []).append(sighting)
@@ -96,7 +84,7 @@ def _render(gallery: Gallery, findings: Findings, sheets: dict[int, tuple[str, b
         timeline=timeline,
         covered_above=COVERED,
         cases={case.ref: case for case in cases.everyone(gallery)},
-        enrolment_photo=enrolment_photo,
+        enrolment_photo=cache(partial(cases.portrait_of, gallery, side_px=224)),  # None if closed meanwhile
         evidence_of=lambda sighting: sightings.evidence_of(gallery, sighting),
         made_at=datetime.now().astimezone().isoformat(),
     )

@@ -13,6 +13,7 @@ from stillyou.faces import marks, photos
 from stillyou.faces.examine import Examined
 from stillyou.faces.models import MIN_FACE_PX
 from stillyou.faces.picture import RgbPicture
+from stillyou.faces.upright import find_upright
 from stillyou.tools import output, sheets
 from stillyou.tools.inspect_faces import describe
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName, Sheet
@@ -35,7 +36,8 @@ def restore(
     sheets.check(out, Path(image))
     picture = RgbPicture(photos.read_photo(Path(image), image))
     with ready_models(any_pack(home, pack), backend) as models:
-        faces = models.find(picture, min_face_px or MIN_FACE_PX).sure
+        picture, found = find_upright(models, picture, min_face_px or MIN_FACE_PX)
+        faces = found.sure
         if not faces:
             raise InputError(f"{image}: no face found. For a small one, lower --min-face-px.")
         if len(faces) > MAX_FACES:

@@ -1,7 +1,8 @@
 """`stillyou search`."""
 
 import os
-from datetime import datetime
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -12,8 +13,9 @@ from stillyou.errors import InputError, StillyouError, UsageError
 from stillyou.gallery import dates
 from stillyou.gallery.database import Gallery
 from stillyou.stream import recordings
-from stillyou.stream.messages import Completed, NearMiss, Note, Progress, Ready, Restarted, Settings, Stopped
-from stillyou.stream.supervisor import Pipeline
+from stillyou.stream.messages import Completed, Message, NearMiss, Note, Progress, Ready, Restarted, Settings, Stopped
+from stillyou.stream.search import PIECE_S, Search
+from stillyou.stream.supervisor import Crew, supervise
 from stillyou.text import counted
 from stillyou.tools import output, report
 from stillyou.tools.options import (
@@ -27,7 +29,7 @@ from stillyou.tools.options import (
     PackName,
 )
 from stillyou.tools.report import Findings
-from stillyou.tools.startup import announce_cases, running, search_settings
+from stillyou.tools.startup import announce_cases, search_settings, stopped_by_signals
 
 INTERRUPTED = 130
 
@@ -47,6 +49,9 @@ def search(
     false_alert_rate: FalseAlertRate = None,
     min_face_px: MinFacePx = None,
     every_frame: EveryFrame = False,
+    piece_seconds: Annotated[
+        int, typer.Option(metavar="N", min=2, help="The length of the pieces that are shared out and remembered.")
+    ] = round(PIECE_S),
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,
@@ -59,7 +64,10 @@ def search(
         raise UsageError("near misses are not sightings, so --json leaves them out. Add --report FILE.html.")
     if report_file:
         check_report_file(report_file)
-    began = None if recorded is None else _moment(recorded)
+    try:
+        began = None if recorded is None else dates.moment(recorded)
+    except InputError as error:
+        raise UsageError(f"--recorded: {error}") from None
 
     with Gallery(home) as gallery:
         cases = announce_cases(gallery, needed=True)
@@ -73,7 +81,7 @@ def search(
             top=top,
             recorded=began,
         )
-        raise typer.Exit(carry_out(gallery, settings, cases, paths, report_file, json))
+        raise typer.Exit(carry_out(gallery, settings, cases, paths, report_file, json, piece_s=piece_seconds))
 
 
 def carry_out(
@@ -84,20 +92,17 @@ def carry_out(
     report_file: Path | None,
     json: bool,
     preface: str = "",
+    crew: Crew = supervise,
+    piece_s: float = PIECE_S,
 ) -> int:
     """Search, show and report. Gives the exit status."""
     media = recordings.collect(paths)
     findings = Findings(settings, media.sources, cases, list(media.errors), preface)
     for error in media.errors:
         output.error(error)
-    gallery.audit(
-        "search", files=len(media.sources), false_alert_rate=settings.false_alert_rate, near_misses=settings.top
-    )
-    interrupted = False
-    if media.sources:
-        with running(settings, media.sources, media.locations) as pipeline:
-            _follow(pipeline, findings, json)
-        interrupted = pipeline.stopping
+    run = Search(gallery, settings, media.sources, media.locations, crew, piece_s)
+    with stopped_by_signals(run.stop), closing(run.events()) as events:
+        _follow(run, events, findings, json)
     if not json:
         _tables(findings)
     if report_file:
@@ -111,10 +116,10 @@ def carry_out(
         + (f" Passed over {counted(media.passed_over, 'other file')}." if media.passed_over else "")
         + (f" Report: {report_file}" if report_file else "")
     )
-    return INTERRUPTED if interrupted else 1 if findings.problems else 0
+    return INTERRUPTED if run.stopping else 1 if findings.problems else 0
 
 
-def _follow(pipeline: Pipeline, findings: Findings, json: bool) -> None:
+def _follow(run: Search, events: Iterator[Message], findings: Findings, json: bool) -> None:
     sizes = [max(source.size, 1) for source in findings.sources]
     shares = [0.0] * len(sizes)
 
@@ -131,7 +136,7 @@ def _follow(pipeline: Pipeline, findings: Findings, json: bool) -> None:
             shares[source] = share
 
         try:
-            for event in pipeline.events():
+            for event in events:
                 match event:
                     case Ready():
                         findings.engines = event.engines
@@ -153,11 +158,11 @@ def _follow(pipeline: Pipeline, findings: Findings, json: bool) -> None:
                     case Note():
                         output.notice(event.text)
                     case Restarted():
-                        output.notice(f"{event.cause}. The unfinished files are begun again.")
+                        output.notice(f"{event.cause}. The unfinished pieces are begun again.")
         except StillyouError as error:  # what was found so far is still shown
             problem(str(error))
     findings.sightings.sort(key=lambda item: (item[0], item[1].start_s))
-    if unfinished := [findings.sources[number].label for number in sorted(pipeline.unfinished)]:
+    if unfinished := [findings.sources[number].label for number in sorted(run.unfinished)]:
         findings.problems += [f"{label}: the search stopped before the end of this file." for label in unfinished]
         output.error(f"stopped with {counted(len(unfinished), 'file')} not searched in full, from {unfinished[0]} on.")
 
@@ -179,15 +184,3 @@ def check_report_file(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"{path}: cannot write in {folder}.")
-
-
-def _moment(text: str) -> float:
-    """A Unix time. Without a zone, the time is this machine's."""
-    day, time_of_day = dates.split_time(text)
-    try:
-        moment = datetime.fromisoformat(f"{dates.earliest(dates.parse(day))}T{time_of_day or '00:00'}")
-    except InputError as error:
-        raise UsageError(f"--recorded: {error}") from None
-    except ValueError:
-        raise UsageError(f'--recorded: "{time_of_day}" is not a time. Write it like "2026-03-14 17:30".') from None
-    return moment.timestamp()

@@ -1,7 +1,7 @@
 """What commands do before their own work."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -16,8 +16,7 @@ from stillyou.faces.models import FaceModels, load_models
 from stillyou.gallery import binding, cases, matching, progression
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import FILE, Gallery
-from stillyou.stream.messages import Settings, Source
-from stillyou.stream.supervisor import Pipeline
+from stillyou.stream.messages import Settings
 from stillyou.tools import output
 
 CASES_NAMED = 5
@@ -124,7 +123,7 @@ def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **cho
     given = {key: value for key, value in chosen.items() if value is not None}
     backend = ready_backend(pack, backend)
     packets = backend == Backend.TENSORRT and _has_nvdec()
-    return Settings(home=str(gallery.home.resolve()), pack=pack.location, backend=backend, packets=packets, **given)
+    return Settings(pack=pack.location, backend=backend, packets=packets, **given)
 
 
 def _has_nvdec() -> bool:
@@ -155,14 +154,13 @@ def announce_cases(gallery: Gallery, *, needed: bool) -> int:
 
 
 @contextmanager
-def running(settings: Settings, sources: Sequence[Source], locations: Sequence[str]) -> Iterator[Pipeline]:
-    """A pipeline that Ctrl-C, or a service manager, stops in good order."""
-    with Pipeline(settings, sources, locations) as pipeline:
-        stops = [signal.SIGINT, signal.SIGTERM]
-        stops += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup keeps its meaning
-        before = {number: signal.signal(number, lambda *_: pipeline.stop()) for number in stops}
-        try:
-            yield pipeline
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+def stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """Ctrl-C, or a service manager, ends the work in good order."""
+    stops = [signal.SIGINT, signal.SIGTERM]
+    stops += [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # nohup keeps its meaning
+    before = {number: signal.signal(number, lambda *_: stop()) for number in stops}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -12,14 +13,16 @@ from stillyou.engines.backends import Backend
 from stillyou.errors import UsageError
 from stillyou.faces.occlusion import COVERED
 from stillyou.gallery import dates
+from stillyou.gallery.cameras import Status
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.sightings import Sighting
-from stillyou.stream.messages import Alert, CameraUp, Counts, Note, Progress, Ready, Restarted, Stopped
+from stillyou.stream.messages import Alert, CameraUp, Message, Note, Progress, Ready, Restarted, Stopped
 from stillyou.stream.site import CameraConfig, Site, read_site
+from stillyou.stream.watch import Watch
 from stillyou.text import counted, one_in, plain_time
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, FalseAlertRate, Home, Json, MinFacePx, PackName
-from stillyou.tools.startup import announce_cases, running, search_settings
+from stillyou.tools.startup import announce_cases, search_settings, stopped_by_signals
 
 MAX_CAMERAS = 256
 
@@ -49,8 +52,30 @@ def watch(
     if not 1 <= len(site.camera) <= MAX_CAMERAS:
         raise UsageError(f"give from 1 to {MAX_CAMERAS} cameras, as URLs or with --config site.toml.")
     sources = [camera.source() for camera in site.camera]
-    names = [source.name or source.label for source in sources]
-    decoded, dropped = [0] * len(sources), [0] * len(sources)
+    with Gallery(home) as gallery, ExitStack() as beside:
+        settings = search_settings(
+            gallery,
+            pack,
+            backend,
+            false_alert_rate=false_alert_rate or site.false_alert_rate,
+            min_face_px=min_face_px or site.min_face_px,
+        )
+        from stillyou.stream.chores import chores
+
+        beside.enter_context(chores(home, site, site.retention, output.notice))
+        run = Watch(gallery, settings, sources, [camera.url for camera in site.camera])
+        with stopped_by_signals(run.stop), closing(run.events()) as events:
+            _follow(gallery, events, run.board.statuses, heartbeat, json)
+    for camera in run.board.statuses:
+        damaged = f", {camera.damaged:,} damaged" * bool(camera.damaged)
+        counts = f"{counted(camera.frames, 'frame')}, {camera.dropped:,} dropped{damaged}"
+        output.say(f"{camera.name}: {counts if camera.size else 'never gave a picture'}.")
+    raise typer.Exit(0 if all(camera.size for camera in run.board.statuses) else 1)
+
+
+def _follow(
+    gallery: Gallery, events: Iterator[Message], cameras: list[Status], heartbeat: Path | None, json: bool
+) -> None:
     states: dict[int, str] = {}
     next_beat = 0.0
 
@@ -59,47 +84,27 @@ def watch(
             states[source] = state
             output.say(state, style)
 
-    with Gallery(home) as gallery:
-        settings = search_settings(
-            gallery,
-            pack,
-            backend,
-            false_alert_rate=false_alert_rate or site.false_alert_rate,
-            min_face_px=min_face_px or site.min_face_px,
-        )
-        cases, day = announce_cases(gallery, needed=False), dates.today()
-        gallery.audit("watch", cameras=len(sources), false_alert_rate=settings.false_alert_rate)
-        with running(settings, sources, [camera.url for camera in site.camera]) as pipeline:
-            for event in pipeline.events():
-                match event:
-                    case Ready():
-                        output.say(
-                            f"Watching {counted(len(sources), 'camera')} for {counted(cases, 'case')}: {event.engines}."
-                        )
-                    case Alert():
-                        _alert(event.sighting, json)
-                    case CameraUp(size=(width, height)):
-                        tell(event.source, f"{names[event.source]}: connected, {width}x{height}.", "green")
-                    case Stopped():
-                        tell(event.source, f"{event.error} Trying again.", "red")
-                    case Progress() if heartbeat and time.monotonic() >= next_beat:
-                        with suppress(OSError):  # the health check will tell; the cameras matter more
-                            heartbeat.touch()
-                        next_beat = time.monotonic() + 1
-                    case Counts():
-                        decoded[event.source] += event.decoded
-                        dropped[event.source] += event.dropped
-                    case Note():
-                        output.notice(event.text)
-                    case Restarted():
-                        output.notice(f"{event.cause}. Starting again.")
-                if day != dates.today():
-                    cases, day = announce_cases(gallery, needed=False), dates.today()
-    for name, frames, lost in zip(names, decoded, dropped, strict=True):
-        output.say(
-            f"{name}: {counted(frames, 'frame')}, {lost:,} dropped." if frames else f"{name}: never gave a picture."
-        )
-    raise typer.Exit(0 if all(decoded) else 1)
+    cases, day = announce_cases(gallery, needed=False), dates.today()
+    for event in events:
+        match event:
+            case Ready():
+                output.say(f"Watching {counted(len(cameras), 'camera')} for {counted(cases, 'case')}: {event.engines}.")
+            case Alert():
+                _alert(event.sighting, json)
+            case CameraUp(size=(width, height)):
+                tell(event.source, f"{cameras[event.source].name}: connected, {width}x{height}.", "green")
+            case Stopped():
+                tell(event.source, f"{event.error} Trying again.", "red")
+            case Progress() if heartbeat and time.monotonic() >= next_beat:
+                with suppress(OSError):  # the health check will tell; the cameras matter more
+                    heartbeat.touch()
+                next_beat = time.monotonic() + 1
+            case Note():
+                output.notice(event.text)
+            case Restarted():
+                output.notice(f"{event.cause}. Starting again.")
+        if day != dates.today():
+            cases, day = announce_cases(gallery, needed=False), dates.today()
 
 
 def _alert(sighting: Sighting, json: bool) -> None:

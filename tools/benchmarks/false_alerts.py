@@ -18,8 +18,9 @@ from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.cases import Details
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.enrolment import CheckedPhoto, Enroller
+from stillyou.gallery.matching import entries
 from stillyou.stream.analyse import Analyser
-from stillyou.stream.messages import Alert, Analysed, Frame, Settings, Source
+from stillyou.stream.messages import Analysed, Frame, Settings, Sighted, Source
 from stillyou.stream.motion import LOOK_EVERY_S
 from stillyou.stream.record import Recorder
 from stillyou.trainer.datasets import Dataset
@@ -56,11 +57,10 @@ class Stage:
         """Those that enrolment accepts, up to `count`."""
         checked: dict[str, CheckedPhoto] = {}
         with self._gallery() as gallery:
-            enroller, path = Enroller(gallery, self.models), gallery.home / "photo"
+            enroller = Enroller(gallery, self.models)
             for file in self.tracked(files, f"Enrolling {dataset.name}"):
-                path.write_bytes(dataset.content(file))
                 with suppress(InputError):
-                    checked[file] = enroller.check(path)
+                    checked[file] = enroller.check(dataset.content(file), label=file)
                 if len(checked) == count:
                     break
         return checked
@@ -75,13 +75,12 @@ class Stage:
             for case, photo in photos.items():
                 enroller.enrol(known.get(case, Details(case)), [photo])
             progression.catch_up(gallery, self.models, self.calibration.ageing)  # which need not be the pack's
-            settings = Settings(home="", pack="", false_alert_rate=self.rate)
-            recorder = Recorder(gallery, self.calibration, _SOURCES, settings)
+            settings = Settings(pack="", false_alert_rate=self.rate)
+            recorder = Recorder(self.calibration, entries(gallery, self.calibration), _SOURCES, settings)
             taken_for = []
             for frames in people:
-                events = [event for frame in frames for event in recorder.step(frame, _NO_EVIDENCE)]
-                recorder.stop(0)
-                taken_for.append({event.sighting.case for event in events if isinstance(event, Alert)})
+                events = [event for frame in frames for event in recorder.step(frame, _NO_EVIDENCE)] + recorder.stop(0)
+                taken_for.append({event.sighting.case for event in events if isinstance(event, Sighted)})
             return taken_for
 
     def _analyse(self, pictures: Iterable[RgbPicture]) -> list[Analysed]:
