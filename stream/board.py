@@ -1,5 +1,6 @@
 """Keeps each camera's state for the desk, and says when one is down, back, overloaded or losing packets."""
 
+import math
 import sqlite3
 import time
 from collections import Counter, deque
@@ -12,7 +13,18 @@ import numpy as np
 from stillyou.gallery import cameras, events
 from stillyou.gallery.database import Gallery, now, trouble
 from stillyou.stream.ledger import LOCK_WAIT_S
-from stillyou.stream.messages import CameraUp, Counts, Glance, Message, Note, Progress, Source, Stopped
+from stillyou.stream.messages import (
+    CameraUp,
+    Counts,
+    Glance,
+    Message,
+    Note,
+    Progress,
+    Ready,
+    Restarted,
+    Source,
+    Stopped,
+)
 from stillyou.text import counted
 
 REPORT_EVERY_S = 1.0
@@ -49,13 +61,15 @@ class Board:
         self._news: list[tuple[events.Type, dict[str, str | None]]] = []
         self._reported = self._written = time.monotonic()
         self._warned: dict[str, float] = {}
-        self._tidied = False
+        self._tidied, self._settled = False, math.inf
 
     @property
     def statuses(self) -> list[cameras.Status]:
         return [camera.status for camera in self._cameras]
 
     def take(self, message: Message) -> None:
+        if isinstance(message, Ready | Restarted):  # frames that are dropped while the models load are no overload
+            self._settled = time.monotonic() + (RATES_OVER + 3 if isinstance(message, Ready) else WARN_EVERY_S)
         if not isinstance(message, CameraUp | Stopped | Counts | Progress | Glance):
             return
         camera = self._cameras[message.source]
@@ -123,9 +137,10 @@ class Board:
         self._news, self._tidied, self._written = [], True, time.monotonic()
 
     def _overload(self) -> list[Message]:
-        settled = [camera for camera in self._cameras if len(camera.history) > RATES_OVER]
-        behind = [c for c in settled if c.rate("dropped") > max(1, NOTABLE * (c.rate("dropped") + c.rate("looks")))]
-        if not behind:
+        behind = [
+            c for c in self._cameras if c.rate("dropped") > max(1, NOTABLE * (c.rate("dropped") + c.rate("looks")))
+        ]
+        if not behind or time.monotonic() < self._settled:
             return []
         looks = np.mean([camera.rate("looks") for camera in behind])
         return self._warn(

@@ -35,7 +35,7 @@ def cut(source: Source, location: str, piece_s: float) -> list[Source]:
     length_s = 0.0
     with suppress(InputError), _open(source, location) as container:
         if container.format.name.startswith(CUTTABLE):
-            length_s = (container.duration or 0) / av.time_base
+            length_s = _length_s(container)
     starts = [number * piece_s for number in range(min(max(round(length_s / piece_s), 1), MAX_PIECES))]
     return [
         msgspec.structs.replace(source, start_s=s, end_s=e) for s, e in zip(starts, [*starts[1:], None], strict=True)
@@ -64,10 +64,7 @@ class _Reading:
         self._began = _creation_time(container) if recorded is None else recorded
         self._first_s = self._shift_s = (container.start_time or 0) / av.time_base
         self._step_s = 1 / float(stream.guessed_rate or 25)
-        # Matroska's duration counts from zero, the others' from the first frame.
-        self._length_s = (container.duration or 0) / av.time_base - self._first_s * (
-            "matroska" in container.format.name
-        )
+        self._length_s = _length_s(container)
         self._time_s = -self._step_s  # of the last frame
         self._start_s, self._end_s = -math.inf, math.inf  # the piece's keyframes, once they have come
         self._reached_s, self._position, self._stray = 0.0, 0, 0  # by any stream's packets
@@ -206,6 +203,16 @@ def _open(source: Source, location: str) -> av.container.InputContainer:
         raise InputError(f"{source.label}: no such file.") from None
     except (av.FFmpegError, UnicodeError):
         raise InputError(f"{source.label}: not a video or picture, or cut short before its index.") from None
+
+
+def _length_s(container: av.container.InputContainer) -> float:
+    """As its header claims."""
+    length_s = (container.duration or 0) / av.time_base
+    if "matroska" in container.format.name:  # it counts from zero, the others from the first frame
+        return length_s - (container.start_time or 0) / av.time_base
+    if container.format.name == "avi":  # FFmpeg shortens the duration of a file that is cut short, but not this count
+        return max([length_s, *(float(s.frames * (s.time_base or 0)) for s in container.streams.video)])
+    return length_s
 
 
 def _creation_time(container: av.container.InputContainer) -> float | None:

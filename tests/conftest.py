@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -20,6 +21,7 @@ from stillyou.gallery.cases import Details
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.enrolment import Enroller
 from stillyou.tools import cli
+from stillyou.tools.benchmarks import footage
 from stillyou.tools.benchmarks.cast import Cast
 from stillyou.trainer.datasets import Dataset, clip_frames
 
@@ -211,3 +213,13 @@ def folder(torch, data, teachers, tmp_path_factory):
         rows = [f"{file},{ages[file]},{'train' if number % 8 else 'val'}\n" for number, file in enumerate(ages)]
         (folder / name / "list.csv").write_text("file,age,split\n" + "".join(rows))
     return folder
+
+
+@pytest.fixture(scope="session")
+def archive(cast, tmp_path_factory):
+    """A recording whose passes lie across cuts of 4 s, one of them across two."""
+    truth = [("a", 2.5, 5.5), ("b", 7, 13), ("d", 17, 19), ("a", 22, 26)]
+    path = tmp_path_factory.mktemp("archive") / "gate.mp4"
+    footage.film(path, [footage.Walk(case, cast.poses(case), *span) for case, *span in truth], 28, 10, (640, 360))
+    near = [(case, pytest.approx(start_s, abs=0.4), pytest.approx(end_s, abs=0.4)) for case, start_s, end_s in truth]
+    return SimpleNamespace(path=path, passes=near)

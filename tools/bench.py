@@ -20,14 +20,16 @@ class Part(StrEnum):
     EVERY_FRAME = "every-frame"
     GALLERY = "gallery"
     LIVE = "live"
+    SOAK = "soak"
 
 
 def bench(
     data: DataFolder,
-    parts: Annotated[list[Part] | None, typer.Argument(help="By default all.", show_default=False)] = None,
+    parts: Annotated[list[Part] | None, typer.Argument(help="By default all but soak.", show_default=False)] = None,
     seconds: Annotated[int, typer.Option(min=10, max=120, help="Cut the footage short.")] = 120,
     cameras: Annotated[int, typer.Option(min=1, max=256, help="How many live cameras.")] = 6,
     live_seconds: Annotated[int, typer.Option(min=16, help="How long they are watched.")] = 40,
+    soak_minutes: Annotated[int, typer.Option(min=1, help="How long the soak lasts.")] = 60,
     work: Annotated[
         Path | None,
         typer.Option(metavar="DIR", file_okay=False, help="Keep the composed footage here, for the next run."),
@@ -57,8 +59,9 @@ def bench(
             Part.EVERY_FRAME: run.every_frame,
             Part.GALLERY: run.large_gallery,
             Part.LIVE: lambda: run.live(cameras, live_seconds),
+            Part.SOAK: lambda: run.soak(soak_minutes),
         }
-        for part in parts or Part:
+        for part in parts or [part for part in Part if part != Part.SOAK]:
             results = list(measures[part]())
             if json:
                 for result in results:

@@ -15,6 +15,7 @@ from stillyou.faces.models import MIN_FACE_PX
 from stillyou.faces.occlusion import Cover
 from stillyou.faces.picture import Picture, RgbPicture
 from stillyou.faces.quality import sharpness
+from stillyou.faces.upright import find_upright
 from stillyou.text import age_range, printable
 from stillyou.tools import output
 from stillyou.tools.options import DEFAULT_HOME, BackendName, Home, Json, MinFacePx, PackName

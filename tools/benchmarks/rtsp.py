@@ -20,7 +20,7 @@ PROGRAM = "mediamtx"
 
 
 @contextmanager
-def server(folder: Path, login: tuple[str, str] | None = None) -> Iterator[str]:
+def server(folder: Path, login: tuple[str, str] | None = None, transport: str = "tcp") -> Iterator[str]:
     """Gives `host:port`. Anyone may publish; reading needs the `login`, if there is one."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -28,7 +28,9 @@ def server(folder: Path, login: tuple[str, str] | None = None) -> Iterator[str]:
     settings = {
         "logLevel": "error",
         "rtspAddress": f"127.0.0.1:{port}",
-        "rtspTransports": ["tcp"],
+        "rtspTransports": [transport],
+        "rtpAddress": f"127.0.0.1:{port // 2 * 2}",
+        "rtcpAddress": f"127.0.0.1:{port // 2 * 2 + 1}",
         "writeQueueSize": 4096,
         "paths": {"all_others": None},
         "authInternalUsers": [
@@ -51,11 +53,12 @@ def server(folder: Path, login: tuple[str, str] | None = None) -> Iterator[str]:
 class Publisher:
     """Plays a file in a loop, from `skip_s` on, which must be the time of a keyframe."""
 
-    def __init__(self, path: Path, url: str, skip_s: float = 0) -> None:
+    def __init__(self, path: Path, url: str, skip_s: float = 0, transport: str = "tcp") -> None:
         self._path, self._skip_s = path, skip_s
-        self._output = av.open(url, "w", format="rtsp", container_options={"rtsp_transport": "tcp"})
+        self._output = av.open(url, "w", format="rtsp", container_options={"rtsp_transport": transport})
         with av.open(path) as file:
-            self._stream = self._output.add_stream_from_template(file.streams.video[0])
+            streams = {stream.index: self._output.add_stream_from_template(stream) for stream in file.streams}
+            self._stream = streams[file.streams.video[0].index]  # sound is announced, and never sent
         self._output.start_encoding()
         self.began = time.monotonic() - skip_s  # when the file's first frame was, or would have been, sent
         self._stop = threading.Event()

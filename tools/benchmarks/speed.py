@@ -24,7 +24,7 @@ from stillyou.gallery.database import Gallery, now
 from stillyou.machine import cores
 from stillyou.text import counted
 from stillyou.tools import output
-from stillyou.tools.benchmarks import baselines, footage, live, rtsp
+from stillyou.tools.benchmarks import baselines, footage, live, rtsp, soak
 from stillyou.tools.benchmarks.baselines import Run
 from stillyou.tools.benchmarks.cast import ROUND_S, Cast
 from stillyou.tools.benchmarks.footage import Walk
@@ -139,6 +139,23 @@ class Bench:
         yield Result("memory of all processes, first quarter", max(watched.memory_mb[: seconds // 4]), "MB")
         yield Result("memory of all processes, peak", max(watched.memory_mb), "MB")
 
+    def soak(self, minutes: int) -> Iterator[Result]:
+        if not shutil.which(rtsp.PROGRAM):
+            raise StillyouError(f"the soak needs the RTSP server {rtsp.PROGRAM} on the PATH.")
+        walks = self._cast.rounds()
+        video = self._film("soak", walks, ROUND_S, LIVE_FPS, soak.SIZE)
+        soaked = soak.soak(self._command("watch"), self._scratch / "home", video, walks, 60 * minutes)
+        yield Result("faults", soaked.faults, f"with {soaked.lost_workers} workers killed or hung")
+        for name, counts in (("outside outages", soaked.clear), ("that met an outage", soaked.disturbed)):
+            yield Result(f"found of the passes {name}", sum(map(bool, counts)), f"of {len(counts)}")
+            yield Result(f"stored twice of the passes {name}", sum(count > 1 for count in counts), f"of {len(counts)}")
+        yield Result("sightings of nobody who passed", soaked.wrong, "")
+        for third, samples in zip(("first", "second", "last"), np.array_split(soaked.samples, 3), strict=True):
+            if len(samples):
+                memory_mb, handles = np.median(samples, axis=0).tolist()
+                yield Result(f"memory, {third} third after the last lost worker", memory_mb, "MB")
+                yield Result(f"file handles, {third} third", handles, "")
+
     @cached_property
     def _video(self) -> Path:
         return self._film("walks", self._walks, self._seconds, FPS)
@@ -161,12 +178,14 @@ class Bench:
         expected = _found(theirs, self._walks)
         return Result(measure, len(_found(ours, expected)), f"of {len(expected)}")
 
-    def _film(self, name: str, walks: Sequence[Walk], seconds: int, fps: int) -> Path:
+    def _film(
+        self, name: str, walks: Sequence[Walk], seconds: int, fps: int, size: tuple[int, int] = (1920, 1080)
+    ) -> Path:
         path = self._work / f"{name}-{seconds}s.mp4"
         if not path.exists():
             output.say(f"Composing {seconds} s of footage.")
             self._work.mkdir(parents=True, exist_ok=True)
-            footage.film(path.with_suffix(".part.mp4"), walks, seconds, fps)
+            footage.film(path.with_suffix(".part.mp4"), walks, seconds, fps, size)
             path.with_suffix(".part.mp4").replace(path)
         return path
 
