@@ -1,6 +1,7 @@
 """How the cameras are doing: written by `watch`, and read by the desk, which may be another process."""
 
 import time
+import zlib
 from typing import Literal
 
 import msgspec
@@ -52,9 +53,17 @@ def statuses(gallery: Gallery) -> list[Status]:
     return found
 
 
-def ask_for_preview(gallery: Gallery, name: str) -> bytes | None:
-    """None at first: it comes with the next report."""
-    gallery.execute(
-        "UPDATE cameras SET preview_asked = ? WHERE name = ? AND preview_asked < ? - 5", time.time(), name, time.time()
-    )
+def ask_for_previews(gallery: Gallery) -> None:
+    """They come with the next reports."""
+    if gallery.value("SELECT 1 FROM cameras WHERE preview_asked < ?", time.time() - PREVIEW_KEPT_S / 2):
+        gallery.execute("UPDATE cameras SET preview_asked = ?", time.time())
+
+
+def preview(gallery: Gallery, name: str) -> bytes | None:
     return gallery.value("SELECT preview FROM cameras WHERE name = ? AND updated > ?", name, time.time() - STALE_S)
+
+
+def preview_marks(gallery: Gallery) -> dict[str, int]:
+    """For each camera that has a preview, a number that changes with it."""
+    rows = gallery.execute("SELECT name, preview FROM cameras WHERE updated > ?", time.time() - STALE_S)
+    return {name: zlib.crc32(jpeg) for name, jpeg in rows if jpeg}

@@ -132,6 +132,23 @@ def find(gallery: Gallery, ref: str) -> Case | None:
     return row and Case(**row)
 
 
+def by_id(gallery: Gallery, number: int) -> Case | None:
+    row = gallery.execute(f"{_SELECT} WHERE id = ?", number).fetchone()
+    return row and Case(**row)
+
+
+def names(gallery: Gallery, refs: list[str]) -> dict[str, str | None]:
+    return dict(gallery.execute(f"SELECT ref, name FROM cases WHERE ref IN ({', '.join('?' * len(refs))})", *refs))
+
+
+def photos_searched_for(gallery: Gallery) -> int:
+    return gallery.value(
+        "SELECT (SELECT count(*) FROM photos) - count(*) FROM cases JOIN photos ON case_id = cases.id "
+        "WHERE closed_at IS NULL AND expires < ?",
+        dates.today().isoformat(),
+    )
+
+
 def get(gallery: Gallery, ref: str) -> Case:
     if case := find(gallery, ref):
         return case

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from stillyou.errors import StillyouError
 
-FILE = "gallery.db"
+FILE, LOCK = "gallery.db", "gallery.lock"
 # Script n takes a gallery from version n to n + 1. A released script never changes.
 MIGRATIONS = ("schema.sql", "2-age-range.sql", "3-age-groups.sql", "4-desk.sql")
 BUSY_TIMEOUT_S = 20
@@ -51,15 +51,19 @@ class Gallery:
     def __init__(self, home: Path, actor: str | None = None) -> None:
         self.home, self.path, self.actor = home, home / FILE, actor or _system_user()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(home / "gallery.lock"):  # two first commands at once must not both create it
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            self._connection = sqlite3.connect(self.path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
-            self._connection.row_factory = sqlite3.Row
-            for pragma in ("journal_mode = WAL", "secure_delete = ON", "temp_store = MEMORY"):
-                self.execute(f"PRAGMA {pragma}")
-            self._migrate()
-            self.execute("PRAGMA foreign_keys = ON")
+        if not self.path.exists():
+            with FileLock(home / LOCK):  # two first commands at once must not both create it
+                if not self.path.exists():
+                    self.path.touch(mode=0o600)
+        self._connection = sqlite3.connect(self.path, BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+        self._connection.row_factory = sqlite3.Row
+        for pragma in ("secure_delete = ON", "temp_store = MEMORY"):
+            self.execute(f"PRAGMA {pragma}")
+        if (self.value("PRAGMA user_version"), self.value("PRAGMA journal_mode")) != (len(MIGRATIONS), "wal"):
+            with FileLock(home / LOCK):
+                self.execute("PRAGMA journal_mode = WAL")
+                self._migrate()
+        self.execute("PRAGMA foreign_keys = ON")
 
     def execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)

@@ -147,8 +147,11 @@ def grouped_under(gallery: Gallery, number: int, limit: int) -> list[Sighting]:
     return list(map(_read, rows))
 
 
-def kinds_of_evidence(gallery: Gallery, number: int) -> list[str]:
-    return [row[0] for row in gallery.execute("SELECT kind FROM evidence WHERE sighting_id = ?", number)]
+def sizes_of_evidence(gallery: Gallery, number: int) -> dict[str, list[int]]:
+    sizes: dict[str, list[int]] = {kind: [] for kind in ("face", "scene", "restored", "clip")}
+    for kind, size in gallery.execute("SELECT kind, length(content) FROM evidence WHERE sighting_id = ?", number):
+        sizes.get(kind, []).append(size)
+    return sizes
 
 
 def evidence_of(gallery: Gallery, sighting: Sighting) -> Evidence:

@@ -40,6 +40,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     packets: bool = False  # the analyse stage decodes: on NVDEC, for TensorRT
     top: int = 0
     recorded: float | None = None  # when each file began, as a Unix time
+    background: bool = False  # it gives way to cameras
     began: float | None = None  # when the watch did
 
 

@@ -129,6 +129,7 @@ def main(stage: str) -> NoReturn:
     stop = threading.Event()
     threading.Thread(target=_stop_with_supervisor, args=[stop, job.folder], daemon=True).start()
     cv2.setNumThreads(1)
+    os.nice(10 * job.settings.background)
 
     context = zmq.Context()
     ring, following = Ring(job.ring_fd, job.lanes), (*STAGES, "supervisor")[STAGES.index(stage) + 1]

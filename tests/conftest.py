@@ -223,3 +223,13 @@ def archive(cast, tmp_path_factory):
     footage.film(path, [footage.Walk(case, cast.poses(case), *span) for case, *span in truth], 28, 10, (640, 360))
     near = [(case, pytest.approx(start_s, abs=0.4), pytest.approx(end_s, abs=0.4)) for case, start_s, end_s in truth]
     return SimpleNamespace(path=path, passes=near)
+
+
+@pytest.fixture
+def browser():
+    chromium = need(shutil.which("chromium"), "chromium on the PATH")
+    need(importlib.util.find_spec("playwright"), "the playwright package")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as launched:
+        yield launched

@@ -18,6 +18,7 @@ import av
 import av.logging
 import numpy as np
 import pytest
+from desks import until
 
 from stillyou.gallery import cameras, events, sightings
 from stillyou.gallery.cases import Details
@@ -30,11 +31,10 @@ from stillyou.tools.benchmarks.faults import Link
 from stillyou.tools.benchmarks.footage import Walk
 
 FPS, LOOP_S, SIZE, PLACE = 10, 8, (384, 224), (0.7, 0.5)
-PATIENCE_S = 90  # against a hang
 OPTIONS = {
     "libx264": {"preset": "ultrafast", "x264-params": "repeat-headers=1:scenecut=0"},
     "libx265": {"preset": "ultrafast", "x265-params": "log-level=none:bframes=0:scenecut=0:open-gop=0"},
-    "mjpeg": {"huffman": "default", "force_duplicated_matrix": "1"},
+    "mjpeg": {"huffman": "default", "force_duplicated_matrix": "1", "threads": "1"},
 }
 
 
@@ -65,13 +65,6 @@ def film(path, cast, codec="libx264", key_s=1, sizes=(SIZE,), grey=False, sound=
                 packet.stream, packet.duration = stream, 1
                 container.mux(packet)
     return path
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (found := condition()) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return found
 
 
 @pytest.fixture(scope="module")

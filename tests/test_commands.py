@@ -17,6 +17,7 @@ MAY_IMPORT = {
     "engines": set(),
     "faces": {"engines"},
     "gallery": {"faces", "engines"},
+    "review": {"gallery", "faces", "engines"},
     "stream": {"gallery", "faces", "engines"},
     "trainer": {"faces", "engines"},
 }

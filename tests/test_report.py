@@ -1,10 +1,6 @@
 """The report, in a real browser."""
 
-import importlib.util
-import shutil
-
 import pytest
-from conftest import need
 
 from stillyou.errors import StillyouError
 
@@ -12,13 +8,8 @@ NAME = '<img src=x onerror="document.title=1">'
 
 
 @pytest.fixture
-def page():
-    chromium = need(shutil.which("chromium"), "chromium on the PATH")
-    need(importlib.util.find_spec("playwright"), "the playwright package")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        yield browser.new_page()
+def page(browser):
+    return browser.new_page()
 
 
 def test_the_report_is_whole_in_one_file(stillyou, enrol, data, gallery, page, tmp_path):

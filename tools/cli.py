@@ -11,6 +11,8 @@ from stillyou.errors import StillyouError
 from stillyou.gallery.database import trouble
 from stillyou.stream import urls
 from stillyou.tools import (
+    audit,
+    backup,
     bench,
     build,
     calibrate,
@@ -25,7 +27,9 @@ from stillyou.tools import (
     progress,
     restore,
     search,
+    serve,
     train,
+    users,
     watch,
 )
 
@@ -34,7 +38,11 @@ app.command()(demo.demo)
 app.command()(enroll.enroll)
 app.command()(search.search)
 app.command()(watch.watch)
+app.command()(serve.serve)
 app.add_typer(cases.app, name="cases")
+app.add_typer(users.app, name="users")
+app.add_typer(audit.app, name="audit")
+app.add_typer(backup.app, name="backup")
 app.command()(inspect_faces.inspect)
 app.command()(restore.restore)
 app.command()(progress.progress)

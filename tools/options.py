@@ -72,3 +72,5 @@ GenderText = Annotated[
 ]
 FaceNumber = Annotated[int | None, typer.Option(metavar="N", min=1, help="Which of several faces, from the left.")]
 Sheet = Annotated[Path, typer.Option(metavar="FILE.png", dir_okay=False, help="The sheet: PNG or JPEG.")]
+Port = Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="The desk's port.", show_default="8470")]
+Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Where the desk listens.", show_default="127.0.0.1")]

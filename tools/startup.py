@@ -27,6 +27,13 @@ def require_trainer() -> None:
         raise UsageError(f"{missing[0]} is not installed. In a clone of stillyou, run: pip install '.[train]'")
 
 
+def existing_gallery(home: Path) -> Gallery:
+    """For commands to which a new, empty one would give a false answer."""
+    if not (home / FILE).exists():
+        raise UsageError(f"{home}: there is no gallery here. Check --home.")
+    return Gallery(home)
+
+
 def any_pack(home: Path, asked: str | None) -> Pack:
     """For commands that do not use the gallery, and must not create one."""
     if asked or not (home / FILE).exists():

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +21,18 @@ from stillyou.stream.site import CameraConfig, Site, read_site
 from stillyou.stream.watch import Watch
 from stillyou.text import counted, one_in, plain_time
 from stillyou.tools import output
-from stillyou.tools.options import DEFAULT_HOME, BackendName, FalseAlertRate, Home, Json, MinFacePx, PackName
+from stillyou.tools.options import (
+    DEFAULT_HOME,
+    BackendName,
+    FalseAlertRate,
+    Home,
+    Host,
+    Json,
+    MinFacePx,
+    PackName,
+    Port,
+)
+from stillyou.tools.serve import desk_of, running_site
 from stillyou.tools.startup import announce_cases, search_settings, stopped_by_signals
 
 MAX_CAMERAS = 256
@@ -32,6 +43,9 @@ def watch(
     config: Annotated[Path | None, typer.Option(metavar="site.toml", help="Cameras and settings, from a file.")] = None,
     false_alert_rate: FalseAlertRate = None,
     min_face_px: MinFacePx = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Run the review desk too.")] = False,
+    port: Port = None,
+    host: Host = None,
     heartbeat: Annotated[
         Path | None,
         typer.Option(
@@ -46,13 +60,15 @@ def watch(
     """Watch live cameras until Ctrl-C."""
     if urls and config:
         raise UsageError("give the cameras' URLs or --config, not both.")
+    if (host or port is not None) and not serve:
+        raise UsageError("--host and --port are the desk's. Add --serve.")
     if heartbeat and not os.access(heartbeat.parent, os.W_OK):
         raise UsageError(f"--heartbeat: cannot write in {heartbeat.parent}.")
     site = read_site(config) if config else Site([CameraConfig(url) for url in dict.fromkeys(urls or ())])
     if not 1 <= len(site.camera) <= MAX_CAMERAS:
         raise UsageError(f"give from 1 to {MAX_CAMERAS} cameras, as URLs or with --config site.toml.")
     sources = [camera.source() for camera in site.camera]
-    with Gallery(home) as gallery, ExitStack() as beside:
+    with Gallery(home) as gallery:
         settings = search_settings(
             gallery,
             pack,
@@ -60,11 +76,9 @@ def watch(
             false_alert_rate=false_alert_rate or site.false_alert_rate,
             min_face_px=min_face_px or site.min_face_px,
         )
-        from stillyou.stream.chores import chores
-
-        beside.enter_context(chores(home, site, site.retention, output.notice))
         run = Watch(gallery, settings, sources, [camera.url for camera in site.camera])
-        with stopped_by_signals(run.stop), closing(run.events()) as events:
+        beside = running_site(gallery, settings, site, desk_of(site, host, port) if serve else None)
+        with stopped_by_signals(run.stop), beside, closing(run.events()) as events:
             _follow(gallery, events, run.board.statuses, heartbeat, json)
     for camera in run.board.statuses:
         damaged = f", {camera.damaged:,} damaged" * bool(camera.damaged)

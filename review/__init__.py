@@ -1,0 +1,1 @@
+"""The review desk: its pages, and the HTTP API behind them."""
