@@ -223,7 +223,7 @@ class NearMiss(Message):
     evidence: Evidence
 
 
-# The rest cross no socket. They are what the supervisor tells its caller.
+# The rest come from no stage. They are what the supervisor tells its caller.
 
 
 class Tick(Message):

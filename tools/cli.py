@@ -23,6 +23,7 @@ from stillyou.tools import (
     evaluate,
     export,
     inspect_faces,
+    node,
     output,
     progress,
     restore,
@@ -39,6 +40,7 @@ app.command()(enroll.enroll)
 app.command()(search.search)
 app.command()(watch.watch)
 app.command()(serve.serve)
+app.command()(node.node)
 app.add_typer(cases.app, name="cases")
 app.add_typer(users.app, name="users")
 app.add_typer(audit.app, name="audit")

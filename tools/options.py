@@ -74,3 +74,7 @@ FaceNumber = Annotated[int | None, typer.Option(metavar="N", min=1, help="Which 
 Sheet = Annotated[Path, typer.Option(metavar="FILE.png", dir_okay=False, help="The sheet: PNG or JPEG.")]
 Port = Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help="The desk's port.", show_default="8470")]
 Host = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Where the desk listens.", show_default="127.0.0.1")]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT|local", help="Share the work out on a Ray cluster: see `stillyou node`."),
+]

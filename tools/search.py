@@ -21,6 +21,7 @@ from stillyou.tools import output, report
 from stillyou.tools.options import (
     DEFAULT_HOME,
     BackendName,
+    Cluster,
     EveryFrame,
     FalseAlertRate,
     Home,
@@ -29,7 +30,7 @@ from stillyou.tools.options import (
     PackName,
 )
 from stillyou.tools.report import Findings
-from stillyou.tools.startup import announce_cases, search_settings, stopped_by_signals
+from stillyou.tools.startup import announce_cases, crew_of, search_settings, stopped_by_signals
 
 INTERRUPTED = 130
 
@@ -52,6 +53,7 @@ def search(
     piece_seconds: Annotated[
         int, typer.Option(metavar="N", min=2, help="The length of the pieces that are shared out and remembered.")
     ] = round(PIECE_S),
+    cluster: Cluster = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,
@@ -81,7 +83,9 @@ def search(
             top=top,
             recorded=began,
         )
-        raise typer.Exit(carry_out(gallery, settings, cases, paths, report_file, json, piece_s=piece_seconds))
+        with crew_of(cluster, backend) as crew:
+            status = carry_out(gallery, settings, cases, paths, report_file, json, crew=crew, piece_s=piece_seconds)
+    raise typer.Exit(status)
 
 
 def carry_out(

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stillyou.engines.backends import Backend
 from stillyou.engines.gpu import toolkit
 from stillyou.engines.packs import Pack, default_pack, open_pack
@@ -16,7 +18,9 @@ from stillyou.faces.models import FaceModels, load_models
 from stillyou.gallery import binding, cases, matching, progression
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import FILE, Gallery
+from stillyou.stream.cluster import runtime
 from stillyou.stream.messages import Settings
+from stillyou.stream.supervisor import Crew, supervise
 from stillyou.tools import output
 
 CASES_NAMED = 5
@@ -128,9 +132,24 @@ def search_settings(gallery: Gallery, asked: str | None, backend: Backend, **cho
             "is used. Run `stillyou calibrate DIR` again, or `stillyou calibrate --reset`."
         )
     given = {key: value for key, value in chosen.items() if value is not None}
-    backend = ready_backend(pack, backend)
-    packets = backend == Backend.TENSORRT and _has_nvdec()
-    return Settings(pack=pack.location, backend=backend, packets=packets, **given)
+    return for_this_machine(backend, Settings(pack=pack.location, **given), pack)
+
+
+def for_this_machine(asked: Backend, settings: Settings, pack: Pack | None = None) -> Settings:
+    backend = ready_backend(pack or open_pack(settings.pack), asked)
+    return msgspec.structs.replace(settings, backend=backend, packets=backend == Backend.TENSORRT and _has_nvdec())
+
+
+@contextmanager
+def crew_of(cluster: str | None, asked: Backend) -> Iterator[Crew]:
+    """Each node of a cluster settles the back end for itself."""
+    if cluster is None:
+        yield supervise
+        return
+    with runtime.connected(cluster):
+        from stillyou.stream.cluster.crew import crew
+
+        yield partial(crew, partial(for_this_machine, asked))
 
 
 def _has_nvdec() -> bool:

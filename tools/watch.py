@@ -24,6 +24,7 @@ from stillyou.tools import output
 from stillyou.tools.options import (
     DEFAULT_HOME,
     BackendName,
+    Cluster,
     FalseAlertRate,
     Home,
     Host,
@@ -33,9 +34,9 @@ from stillyou.tools.options import (
     Port,
 )
 from stillyou.tools.serve import desk_of, running_site
-from stillyou.tools.startup import announce_cases, search_settings, stopped_by_signals
+from stillyou.tools.startup import announce_cases, crew_of, search_settings, stopped_by_signals
 
-MAX_CAMERAS = 256
+MAX_CAMERAS, MAX_ON_CLUSTER = 256, 2000
 
 
 def watch(
@@ -52,6 +53,7 @@ def watch(
             envvar="STILLYOU_HEARTBEAT", metavar="FILE", dir_okay=False, help="Touch it while frames are analysed."
         ),
     ] = None,
+    cluster: Cluster = None,
     home: Home = DEFAULT_HOME,
     pack: PackName = None,
     backend: BackendName = Backend.AUTO,
@@ -65,10 +67,10 @@ def watch(
     if heartbeat and not os.access(heartbeat.parent, os.W_OK):
         raise UsageError(f"--heartbeat: cannot write in {heartbeat.parent}.")
     site = read_site(config) if config else Site([CameraConfig(url) for url in dict.fromkeys(urls or ())])
-    if not 1 <= len(site.camera) <= MAX_CAMERAS:
-        raise UsageError(f"give from 1 to {MAX_CAMERAS} cameras, as URLs or with --config site.toml.")
+    if not 1 <= len(site.camera) <= (most := MAX_ON_CLUSTER if cluster else MAX_CAMERAS):
+        raise UsageError(f"give from 1 to {most:,} cameras, as URLs or with --config site.toml.")
     sources = [camera.source() for camera in site.camera]
-    with Gallery(home) as gallery:
+    with Gallery(home) as gallery, crew_of(cluster, backend) as crew:
         settings = search_settings(
             gallery,
             pack,
@@ -76,7 +78,7 @@ def watch(
             false_alert_rate=false_alert_rate or site.false_alert_rate,
             min_face_px=min_face_px or site.min_face_px,
         )
-        run = Watch(gallery, settings, sources, [camera.url for camera in site.camera])
+        run = Watch(gallery, settings, sources, [camera.url for camera in site.camera], crew)
         beside = running_site(gallery, settings, site, desk_of(site, host, port) if serve else None)
         with stopped_by_signals(run.stop), beside, closing(run.events()) as events:
             _follow(gallery, events, run.board.statuses, heartbeat, json)

@@ -1,0 +1,1 @@
+"""The same stages on the machines of a Ray cluster."""
