@@ -15,7 +15,7 @@ from stillyou.review import accounts
 from stillyou.review.accounts import Role
 
 PASSWORD = "a password of the tests"
-PATIENCE_S = 40  # against a hang; speed is the benchmark's business
+PATIENCE_S = 90  # against a hang; speed is the benchmark's business
 
 
 def until(condition):

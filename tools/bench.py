@@ -20,12 +20,15 @@ class Part(StrEnum):
     EVERY_FRAME = "every-frame"
     GALLERY = "gallery"
     LIVE = "live"
+    DESK = "desk"
     SOAK = "soak"
 
 
 def bench(
     data: DataFolder,
-    parts: Annotated[list[Part] | None, typer.Argument(help="By default all but soak.", show_default=False)] = None,
+    parts: Annotated[
+        list[Part] | None, typer.Argument(help="By default all but desk and soak.", show_default=False)
+    ] = None,
     seconds: Annotated[int, typer.Option(min=10, max=120, help="Cut the footage short.")] = 120,
     cameras: Annotated[int, typer.Option(min=1, max=256, help="How many live cameras.")] = 6,
     live_seconds: Annotated[int, typer.Option(min=16, help="How long they are watched.")] = 40,
@@ -59,9 +62,10 @@ def bench(
             Part.EVERY_FRAME: run.every_frame,
             Part.GALLERY: run.large_gallery,
             Part.LIVE: lambda: run.live(cameras, live_seconds),
+            Part.DESK: run.desk,
             Part.SOAK: lambda: run.soak(soak_minutes),
         }
-        for part in parts or [part for part in Part if part != Part.SOAK]:
+        for part in parts or [part for part in Part if part not in (Part.DESK, Part.SOAK)]:
             results = list(measures[part]())
             if json:
                 for result in results:

@@ -24,7 +24,7 @@ from stillyou.gallery.database import Gallery, now
 from stillyou.machine import cores
 from stillyou.text import counted
 from stillyou.tools import output
-from stillyou.tools.benchmarks import baselines, footage, live, rtsp, soak
+from stillyou.tools.benchmarks import baselines, desk, footage, live, rtsp, soak
 from stillyou.tools.benchmarks.baselines import Run
 from stillyou.tools.benchmarks.cast import ROUND_S, Cast
 from stillyou.tools.benchmarks.footage import Walk
@@ -138,6 +138,12 @@ class Bench:
         yield Result("cores used", watched.cores_used, f"of {cores()}")
         yield Result("memory of all processes, first quarter", max(watched.memory_mb[: seconds // 4]), "MB")
         yield Result("memory of all processes, peak", max(watched.memory_mb), "MB")
+
+    def desk(self) -> Iterator[Result]:
+        for count, sighted in desk.SIZES:
+            times = desk.time_pages(self._command("serve"), self._scratch / f"desk-{count}", count, sighted)
+            for page, ms in times.items():
+                yield Result(f"{page}, with {count:,} cases and {sighted:,} sightings", ms, "ms")
 
     def soak(self, minutes: int) -> Iterator[Result]:
         if not shutil.which(rtsp.PROGRAM):
