@@ -9,7 +9,7 @@ from stillyou.spreadsheet import Row, read_table
 
 COLUMNS = ("case", "photo", "name", "born", "taken", "expires", "gender", "face")
 DATE_COLUMNS = ("born", "taken", "expires")
-MAX_BYTES = 50_000_000
+MAX_BYTES, MAX_ROWS = 50_000_000, 200_000
 
 
 class Roster:
@@ -21,6 +21,8 @@ class Roster:
             header, self.rows = read_table(path.read_bytes(), str(path), COLUMNS, ("case", "photo"))
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}.") from None
+        if len(self.rows) > MAX_ROWS:
+            raise UsageError(f"{path}: {len(self.rows):,} rows are over the limit of {MAX_ROWS:,}. Split it.")
         self.unknown_columns = [column for column in header if column and column not in COLUMNS]
         self._orders = {
             column: dates.order_of(row.cells.get(column, "") for row in self.rows) for column in DATE_COLUMNS

@@ -26,10 +26,20 @@ from stillyou.tools.benchmarks.cast import Cast
 from stillyou.trainer.datasets import Dataset, clip_frames
 
 SHARED = Path(os.environ.get("STILLYOU_SHARED") or Path(__file__).parents[2] / "shared").resolve()
+CORES = sorted(os.sched_getaffinity(0))
 ENROLLED_FROM = {"a": "person-a-again.mkv", "b": "person-b-milk.mkv", "d": "person-d-eat.mkv"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    """Each process of the run keeps to its own cores, since thread pools that wait for each other take twice as long.
+    Cameras do not wait, so their tests get every core."""
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and len(CORES) >= (
+        count := int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    ):
+        os.sched_setaffinity(0, CORES if "mediamtx" in item.fixturenames else CORES[int(worker[2:]) :: count])
 
 
 def need(present, what):

@@ -54,6 +54,25 @@ def test_a_photo_as_people_save_it_gives_the_same_template(enroller, portrait, t
     assert enroller.check(variant).embedding @ enroller.check(portrait(3)).embedding > 0.85
 
 
+def test_a_photo_as_a_phone_saves_it_gives_the_upright_jpegs_template(enroller, portrait, tmp_path):
+    """Of 24 million pixels, stored on its side: a JPEG with an EXIF tag, and a HEIC in tiles."""
+    upright = Image.open(portrait(3)).convert("RGB").resize((4284, 5712))
+    expected = enroller.check(saved(upright, tmp_path / "upright.jpg", quality=95)).embedding
+    jpeg = with_orientation(upright, tmp_path / "phone.jpg", 6)
+    fast = {"preset": "ultrafast"}
+    heic = saved(Image.open(jpeg), tmp_path / "phone.heic", quality=70, tile_size=512, enc_params=fast)
+    assert b"grid" in heic.read_bytes()[:20_000]
+    assert all(enroller.check(path).embedding @ expected > 0.97 for path in (jpeg, heic))
+
+
+def test_too_many_faces_or_rows_are_refused(stillyou, photo, tmp_path, monkeypatch):
+    (tmp_path / "many.csv").write_text("case,photo\n" + "A,a.jpg\n" * 200_001)
+    assert "over the limit of 200,000" in stillyou("enroll", "--csv", tmp_path / "many.csv").err
+    monkeypatch.setattr("stillyou.gallery.choosing.MAX_FACES", 1)
+    Image.fromarray(np.hstack([np.asarray(Image.open(photo[case])) for case in "ab"])).save(tmp_path / "two.png")
+    assert "2 faces are over the limit" in stillyou("enroll", "--case", "A", "--face", 1, tmp_path / "two.png").err
+
+
 def test_tight_crops_are_ordinary_photos(enroller, data, tmp_path):
     utkface, refusals = Dataset(data, "utkface"), []
     for row in utkface.table(split="val")[::25]:

@@ -1,8 +1,10 @@
 """The stages as plain objects, on composed scenes: who is found, how often, and at what cost."""
 
+import io
 import time
 from dataclasses import dataclass
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -10,12 +12,13 @@ import pytest
 from stillyou.faces import photos
 from stillyou.faces.align import align
 from stillyou.faces.picture import RgbPicture, YuvPicture
-from stillyou.gallery import cases, sightings
+from stillyou.gallery import cases, clips, sightings
 from stillyou.gallery.enrolment import Enroller
 from stillyou.stream.analyse import Analyser
 from stillyou.stream.decoding import Decoded
+from stillyou.stream.glances import Glances
 from stillyou.stream.ledger import Ledger
-from stillyou.stream.messages import Alert, Completed, Settings, Sighted, Source
+from stillyou.stream.messages import Alert, Completed, Frame, Settings, Sighted, Source
 from stillyou.stream.parcels import frames_to_analyse
 from stillyou.stream.relay import Relay
 from stillyou.stream.watchlists import CHECK_EVERY_S, Follower
@@ -152,8 +155,9 @@ def test_a_case_closed_during_a_pass_leaves_nothing(play, enrol, cast, gallery):
 
 def assert_unrecognisable(photo, evidence, models):
     bystander = models.embed([models.central_chip(RgbPicture(photo))[1]])[0]
-    for jpeg in (evidence.scene, *evidence.faces):
-        picture = RgbPicture(photos.decode(jpeg))
+    with av.open(io.BytesIO(clips.as_mp4(evidence.clip))) as clip:
+        filmed = [frame.to_ndarray(format="rgb24") for frame in clip.decode()]
+    for picture in map(RgbPicture, [*map(photos.decode, (evidence.scene, *evidence.faces)), *filmed[::3]]):
         chips = [align(picture, face.landmarks) for face in models.find(picture, 16).sure]
         assert chips and np.max(models.embed(chips) @ bystander) < 0.45
 
@@ -205,3 +209,37 @@ def test_dropping_the_matched_photo_lets_another_photo_alert(play, enrol, cast, 
 
     played = play([Walk("a", cast.poses("a"), 0, 4)], 4, at=drop)
     assert (len(played.alerts), len(played.sightings)) == (2, 1)
+
+
+@pytest.mark.parametrize("blur", [0.1, 2.5])
+def test_a_stranger_to_whom_the_track_slides_is_not_in_the_clip(play, enrol, cast, gallery, blur):
+    enrol("a")
+    stranger = [cv2.GaussianBlur(pose, (0, 0), blur) for pose in cast.poses("d")]
+    turns = [(cast.poses("a"), 0, 1.4), (stranger, 1.4, 2.1)]
+    (sighting,) = play([Walk(None, poses, start, end, MIDDLE, MIDDLE) for poses, start, end in turns], 3).sightings
+    shown_s = [moment.time_s for moment in sightings.evidence_of(gallery, sighting).clip if moment.head]
+    assert len(shown_s) > 2 and max(shown_s) < 1.4
+
+
+def test_someone_who_is_enrolled_while_standing_still_is_raised_by_the_next_look(play, enrol, cast, gallery):
+    def enrol_once(time_s):
+        if time_s >= 1.9 and not cases.find(gallery, "d"):
+            enrol("d")
+            time.sleep(CHECK_EVERY_S)
+
+    played = play([Walk("d", cast.poses("d")[:1], 0, 4, MIDDLE, MIDDLE)], 4, at=enrol_once)
+    assert played.alerts == [(pytest.approx(2.5, abs=0.7), "d")]
+
+
+def test_nobody_can_be_recognised_in_a_preview(cast, models):
+    for face_px in (40, 200):
+        (planes,) = footage.frames(
+            [Walk("b", cast.poses("b", face_px), 0, 1, MIDDLE, MIDDLE)], 1, 1, size := (960, 544)
+        )
+        picture = RgbPicture(cv2.cvtColor(planes, cv2.COLOR_YUV2RGB_I420))
+        frame, (face,) = Frame(0, 0, None, 0, None, size, False, False), models.find(picture).sure
+        (analysed,) = Analyser(models, {0: Source("gate", "camera")}, 32).step([(frame, picture)])
+        (glance,) = Glances(models.detector, 32).take(analysed, picture)
+        preview = RgbPicture(cv2.resize(photos.decode(glance.preview), size, interpolation=cv2.INTER_CUBIC))
+        seen, previewed = models.embed([align(each, face.landmarks) for each in (picture, preview)])
+        assert seen @ previewed < 0.3 and glance.widths_px == [pytest.approx(face_px, rel=0.15)]

@@ -2,13 +2,17 @@
 
 import shutil
 from datetime import datetime
+from fractions import Fraction
 
 import av
+import numpy as np
 import pytest
 from conftest import ENROLLED_FROM
 from PIL import Image
 
 from stillyou.faces import photos
+from stillyou.faces.picture import RgbPicture
+from stillyou.gallery import sightings
 from stillyou.trainer.datasets import clip_frames
 
 KEYS = {"id", "case", "source", "seen_at", "start_s", "end_s", "score", "box", "age", "occluded"}
@@ -109,6 +113,38 @@ def test_other_formats_give_the_same_person_place_and_time(stillyou, enrol, data
     for line in done.lines:
         assert line["box"] == pytest.approx(done.lines[0]["box"], abs=12)
         assert (line["start_s"], line["end_s"]) == pytest.approx((0, 0.9), abs=0.3)
+
+
+def test_turned_squeezed_interlaced_and_uneven_recordings_give_the_same_upright_person(
+    stillyou, enrol, gallery, models, data, photo, tmp_path
+):
+    enrol("a")
+    frames = clip_frames(data / "clips" / "person-a-no.mkv")[:30]
+    (folder := tmp_path / "in").mkdir()
+    for name in ("plain", "turned-90", "turned-180", "turned-270", "squeezed", "interlaced", "uneven"):
+        with av.open(folder / f"{name}.mp4", "w") as container:
+            options = {"preset": "superfast", "x264-params": f"interlaced={name == 'interlaced':d}"}
+            stream, turns = container.add_stream("libx264", 30, options), int(name.partition("-")[2] or 0) // 90
+            stored = [np.rot90(rgb[:, :: 1 + (name == "squeezed")], -turns).copy() for rgb in frames]
+            stream.height, stream.width = stored[0].shape[:2]
+            stream.codec_context.sample_aspect_ratio = Fraction(1 + (name == "squeezed"))
+            stream.set_display_rotation(90 * turns)
+            for index, rgb in enumerate(stored):
+                (frame := av.VideoFrame.from_ndarray(rgb, "rgb24")).pts = index
+                container.mux([] if name == "uneven" and index < 20 and index % 9 else stream.encode(frame))
+            container.mux(stream.encode())
+    for degrees in (90, 180, 270):
+        Image.fromarray(frames[0]).rotate(degrees, expand=True).save(folder / f"scan-{degrees}.png")
+    done = stillyou("search", "--json", folder)
+    assert done.status == 0 and len(done.lines) == len(list(folder.iterdir()))
+    for line in done.lines:
+        assert line["box"] == pytest.approx(done.lines[0]["box"], abs=12), line["source"]
+        assert line["end_s"] == pytest.approx(0 if "scan" in line["source"] else 0.9, abs=0.3)
+        view = RgbPicture(photos.decode(sightings.evidence_of(gallery, sightings.find(gallery, line["id"])).faces[0]))
+        left_eye, right_eye, _, mouth, _ = models.find(view).sure[0].landmarks
+        assert left_eye[0] < right_eye[0] and left_eye[1] + 10 < mouth[1]
+    scans = stillyou("inspect", "--json", *folder.glob("scan-*")).lines
+    assert [line["box"] for line in scans] == [pytest.approx(done.lines[0]["box"], abs=12)] * 3
 
 
 def test_the_time_is_the_users_else_the_files_else_unknown(stillyou, enrol, data, photo, tmp_path):

@@ -3,7 +3,6 @@
 import json
 import signal
 import socket
-import tempfile
 import threading
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -28,13 +27,13 @@ def address(mediamtx, tmp_path):
 @contextmanager
 def watching(start, *arguments):
     """Ends with Ctrl-C, and checks that nothing is left."""
-    before = {*Path("/dev/shm").glob("*"), *Path(tempfile.gettempdir()).glob("stillyou-*")}
     process = start("watch", "--json", *arguments)
     watchdog = threading.Timer(PATIENCE_S, process.kill)
     watchdog.start()
     try:
         yield process
         workers = psutil.Process(process.pid).children(recursive=True)
+        sockets = {Path(link.laddr) for link in psutil.Process(process.pid).net_connections("unix") if link.laddr}
         assert not [w for w in workers if "hunter2" in str(w.cmdline()) + str(w.environ())]
         process.send_signal(signal.SIGINT)
         process.rest = process.stdout.read(), process.stderr.read()
@@ -42,7 +41,7 @@ def watching(start, *arguments):
     finally:
         watchdog.cancel()
     assert len(workers) == 3 and not any(worker.is_running() for worker in workers)
-    assert {*Path("/dev/shm").glob("*"), *Path(tempfile.gettempdir()).glob("stillyou-*")} <= before
+    assert sockets and not any(path.parent.exists() for path in sockets)
     assert "hunter2" not in str(process.rest) and "Traceback" not in process.rest[1]
 
 
@@ -127,8 +126,9 @@ def test_the_workers_end_when_their_supervisor_is_killed(start, enrol, address):
     process = start("watch", f"rtsp://{address}/gate")
     said(process, "Watching")
     workers = psutil.Process(process.pid).children()
+    (folder,) = {Path(link.laddr).parent for link in workers[1].net_connections("unix") if link.laddr}
     process.kill()
     process.stderr.read()  # ends when the last worker lets go of it
-    assert len(workers) == 3
+    assert len(workers) == 3 and not folder.exists()
     psutil.wait_procs(workers, 2)
     assert all(not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE for worker in workers)

@@ -21,13 +21,14 @@ class Part(StrEnum):
     GALLERY = "gallery"
     LIVE = "live"
     DESK = "desk"
+    GROWTH = "growth"
     SOAK = "soak"
 
 
 def bench(
     data: DataFolder,
     parts: Annotated[
-        list[Part] | None, typer.Argument(help="By default all but desk and soak.", show_default=False)
+        list[Part] | None, typer.Argument(help="By default all but desk, growth and soak.", show_default=False)
     ] = None,
     seconds: Annotated[int, typer.Option(min=10, max=120, help="Cut the footage short.")] = 120,
     cameras: Annotated[int, typer.Option(min=1, max=256, help="How many live cameras.")] = 6,
@@ -63,9 +64,10 @@ def bench(
             Part.GALLERY: run.large_gallery,
             Part.LIVE: lambda: run.live(cameras, live_seconds),
             Part.DESK: run.desk,
+            Part.GROWTH: run.growth,
             Part.SOAK: lambda: run.soak(soak_minutes),
         }
-        for part in parts or [part for part in Part if part not in (Part.DESK, Part.SOAK)]:
+        for part in parts or [part for part in Part if part not in (Part.DESK, Part.GROWTH, Part.SOAK)]:
             results = list(measures[part]())
             if json:
                 for result in results:

@@ -24,7 +24,7 @@ from stillyou.gallery.database import Gallery, now
 from stillyou.machine import cores
 from stillyou.text import counted
 from stillyou.tools import output
-from stillyou.tools.benchmarks import baselines, desk, footage, live, rtsp, soak
+from stillyou.tools.benchmarks import baselines, desk, footage, growth, live, rtsp, soak
 from stillyou.tools.benchmarks.baselines import Run
 from stillyou.tools.benchmarks.cast import ROUND_S, Cast
 from stillyou.tools.benchmarks.footage import Walk
@@ -138,6 +138,16 @@ class Bench:
         yield Result("cores used", watched.cores_used, f"of {cores()}")
         yield Result("memory of all processes, first quarter", max(watched.memory_mb[: seconds // 4]), "MB")
         yield Result("memory of all processes, peak", max(watched.memory_mb), "MB")
+
+    def growth(self) -> Iterator[Result]:
+        """Each job at a usual size, and at ten times that."""
+        photo, video = self._scratch / "a.png", self._film("growth", self._cast.rounds(), ROUND_S, LIVE_FPS, (640, 360))
+        for times in (1, 10):
+            (folder := self._scratch / f"growth-{times}").mkdir()
+            for name, arguments in growth.jobs(folder, photo, video, times).items():
+                seconds, memory_mb = growth.measure([*self._command(arguments[0]), *arguments[1:]])
+                yield Result(f"{name}, time", seconds, "s")
+                yield Result(f"{name}, memory", memory_mb, "MB")
 
     def desk(self) -> Iterator[Result]:
         for count, sighted in desk.SIZES:
