@@ -76,7 +76,7 @@ class Home:
         settings = startup.search_settings(
             self._gallery, self._pack, self._backend, recorded=began, false_alert_rate=false_alert_rate
         )
-        media, found = recordings.collect(list(map(os.fspath, paths))), []
+        media, found = recordings.collect([os.fspath(path) for path in paths]), []
         with closing(Search(self._gallery, settings, media.sources, media.locations).events()) as events:
             for event in events:
                 if isinstance(event, Completed):

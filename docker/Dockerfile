@@ -4,7 +4,7 @@
 
 FROM python:3.11-slim-bookworm AS base
 RUN useradd --uid 10001 --create-home stillyou \
-    && install -d -o stillyou -m 700 /data /cache
+    && install -d -o stillyou -m 700 /data /cache /backups
 ENV STILLYOU_HOME=/data \
     STILLYOU_CACHE=/cache \
     STILLYOU_HEARTBEAT=/tmp/heartbeat \

@@ -15,6 +15,7 @@ services:
       - ./site:/etc/stillyou:ro
       - data:/data
       - cache:/cache
+      - backups:/backups  # docker compose exec stillyou stillyou backup create /backups/NAME.db
     tmpfs:
       - /tmp
     read_only: true
@@ -27,3 +28,4 @@ services:
 volumes:
   data:
   cache:
+  backups:

@@ -21,10 +21,21 @@ def turns_to_upright(models: FaceModels, picture: Picture, faces: Sequence[Face]
 
     if best(faces) >= certain + (1 - certain) * 0.55:
         return 0
-    trials = (models.find(picture.turned(turns), smallest_face_px(picture)) for turns in (1, 2, 3))
-    scores = [best(found.sure + found.faint) for found in trials]
-    better = max(scores) > max(best(faces) + 0.015, certain + (1 - certain) / 3)
-    return scores.index(max(scores)) + 1 if better else 0
+    trials = {turns: models.find(picture.turned(turns), smallest_face_px(picture)) for turns in (1, 2, 3)}
+    turns, found = max(((n, each.sure + each.faint) for n, each in trials.items()), key=lambda trial: best(trial[1]))
+    if best(found) <= max(best(faces) + 0.015, certain + (1 - certain) / 3):
+        return 0
+    # Someone who lies down must not turn the picture at the cost of those who stand.
+    clear = [face for face in faces if face.score >= certain]
+    gain = sum(_is_clearer(face, picture.size, turns, found) for face in clear)
+    return turns if 2 * gain >= len(clear) else 0
+
+
+def _is_clearer(face: Face, size: tuple[int, int], turns: int, turned: Sequence[Face]) -> bool:
+    (x, y), (width, height) = face.centre, size
+    for _ in range(turns):
+        x, y, width, height = y, width - x, height, width
+    return any(other.score > face.score and abs(other.centre - (x, y)).max() < face.width for other in turned)
 
 
 def find_upright(models: FaceModels, picture: RgbPicture, min_face_px: int) -> tuple[RgbPicture, FoundFaces]:

@@ -100,7 +100,7 @@ CREATE TABLE cameras (
     preview BLOB
 );
 
--- What unfinished searches found in each piece of footage. Any erasure empties it.
+-- What unfinished searches found in each piece of footage. Erasing a photo or a case empties it.
 CREATE TABLE pieces (
     key TEXT PRIMARY KEY,
     at TEXT NOT NULL,

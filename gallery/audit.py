@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 
 import msgspec
 
@@ -36,7 +35,7 @@ class Filter:
 
     def conditions(self) -> dict[str, str]:
         since = self.since and dates.earliest(dates.parse(self.since)).isoformat()
-        until = self.until and (dates.latest(dates.parse(self.until)) + timedelta(1)).isoformat()
+        until = self.until and f"{dates.latest(dates.parse(self.until))}T24"
         texts = {"actor = ?": self.actor, "action = ?": self.action, "case_ref = ?": self.case}
         given = {condition: cases.tidy(text) for condition, text in texts.items()} | {"at >= ?": since, "at < ?": until}
         return {condition: value for condition, value in given.items() if value}

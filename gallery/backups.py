@@ -11,6 +11,8 @@ from stillyou.errors import InputError, UsageError
 from stillyou.gallery import audit
 from stillyou.gallery.database import FILE, Gallery
 
+IDS_SKIPPED = 1_000_000
+
 
 def create(gallery: Gallery, path: Path) -> None:
     """One moment of the gallery, without its free pages."""
@@ -43,11 +45,12 @@ def restore(path: Path, home: Path) -> None:
         with Gallery(Path(folder)) as gallery:
             audit.verify(gallery)
             with gallery.transaction():
-                gallery.execute("DELETE FROM keys WHERE label IS NULL")
-                # Receivers know the ids that were given out after the backup, and would drop new events as repeats.
-                resumed = max(gallery.last_id("events"), round(time.time() * 1000))
-                gallery.execute("DELETE FROM sqlite_sequence WHERE name = 'events'")
-                gallery.execute("INSERT INTO sqlite_sequence VALUES ('events', ?)", resumed)
+                gallery.execute("DELETE FROM keys")  # some may have been revoked since
+                # Receivers know ids that were given out after the backup. They would drop new events as repeats.
+                for table, least in (("events", round(time.time() * 1000)), ("sightings", 0)):
+                    resumed = max(gallery.last_id(table) + IDS_SKIPPED, least)
+                    gallery.execute("DELETE FROM sqlite_sequence WHERE name = ?", table)
+                    gallery.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", table, resumed)
                 gallery.audit("restore")
         draft.rename(home / FILE)
 

@@ -51,6 +51,10 @@ def decide(gallery: Gallery, number: int, verdict: Verdict, note: str, confirmat
             *(number, gallery.actor, verdict, note, now()),
         )
         latest = {decision.reviewer: decision.verdict for decision in of_sighting(gallery, number)}
+        if sighting.state != "confirmed":  # a disabled account may have been replaced by another of the same person
+            for (name,) in gallery.execute("SELECT name FROM accounts WHERE disabled").fetchall():
+                if latest.get(name) == "confirm":
+                    del latest[name]
         state = state_of(latest.values(), confirmations)
         if sighting.state == "confirmed" != state and (photos := _enrolled_views(gallery, sighting)):
             raise InputError(

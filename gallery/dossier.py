@@ -34,7 +34,7 @@ def pack_up(gallery: Gallery, case: Case) -> bytes:
     }
     files = {"case.json": msgspec.json.format(msgspec.json.encode(record))}
     files |= {f"photos/{photo.id}.png": cases.png_of(gallery, photo.id) or b"" for photo in cases.photos(gallery, case)}
-    for sighting in found:
+    for sighting in (each for each in found if each.state not in ("rejected", "grouped")):  # those show strangers
         evidence = sightings.evidence_of(gallery, sighting)
         files |= {f"sightings/{sighting.id}/face-{n}.jpg": face for n, face in enumerate(evidence.faces, 1)}
         if evidence.scene:

@@ -50,5 +50,5 @@ def acknowledge(gallery: Gallery, receiver: str, number: int) -> None:
     gallery.execute("REPLACE INTO receivers VALUES (?, ?)", receiver, number)
 
 
-def backlogs(gallery: Gallery) -> dict[str, int]:
-    return dict(gallery.execute("SELECT name, (SELECT count(*) FROM events WHERE id > delivered) FROM receivers"))
+def backlog(gallery: Gallery, receiver: str) -> int:
+    return gallery.value("SELECT count(*) FROM events WHERE id > ?", delivered(gallery, receiver))

@@ -1,5 +1,7 @@
 """What time does to a gallery: notices of expiry, and the erasure of what has been kept long enough."""
 
+import fcntl
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated
 
@@ -10,6 +12,7 @@ from stillyou.gallery.database import Gallery, now
 from stillyou.gallery.sightings import WAITING
 
 Days = Annotated[float, msgspec.Meta(ge=0, le=36_500)]
+UPLOAD_PREFIX = "upload-"
 BATCH = 200  # sightings to a transaction, so that alerts get their turn
 PIECES_KEPT = timedelta(days=30)
 
@@ -25,13 +28,13 @@ class Retention(msgspec.Struct):
 
 def tidy(gallery: Gallery, retention: Retention | None) -> None:
     """Without a `retention`, nothing is erased."""
+    sweep_uploads(gallery)
     _announce_expiry(gallery)
     gallery.execute("DELETE FROM pieces WHERE at < ?", now(-PIECES_KEPT))
     if retention:
-        periods = dict.fromkeys(WAITING, retention.undecided_days)
-        for state, days in (
-            periods | {"rejected": retention.rejected_days, "confirmed": retention.confirmed_days}
-        ).items():
+        periods: dict[str, float | None] = dict.fromkeys(WAITING, retention.undecided_days)
+        periods |= dict.fromkeys(("grouped", "rejected"), retention.rejected_days)
+        for state, days in (periods | {"confirmed": retention.confirmed_days}).items():
             while days is not None and _erase(gallery, state, timedelta(days)):
                 pass
         if retention.expired_case_days is not None:
@@ -39,6 +42,15 @@ def tidy(gallery: Gallery, retention: Retention | None) -> None:
     if gallery.setting("scrub"):
         with gallery.waiting_at_most(1):  # it holds off writers while it waits for readers
             gallery.scrub()
+
+
+def sweep_uploads(gallery: Gallery) -> None:
+    """Those of a desk that was killed. A live one locks its own before it writes to them."""
+    for path in gallery.home.glob(f"{UPLOAD_PREFIX}*"):
+        with suppress(OSError), path.open("rb") as file:
+            if path.stat().st_size:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
 
 
 def _announce_expiry(gallery: Gallery) -> None:
@@ -55,18 +67,17 @@ def _announce_expiry(gallery: Gallery) -> None:
 
 
 def _erase(gallery: Gallery, state: str, age: timedelta) -> int:
-    """A rejection takes the passes that are grouped under it along."""
+    """A rejection stays as long as passes are grouped under it."""
     with gallery.transaction():
         rows = gallery.execute(
             "SELECT sightings.id, ref FROM sightings JOIN cases ON cases.id = case_id "
-            "WHERE state = ? AND coalesce(decided_at, stored_at) < ? LIMIT ?",
+            "WHERE state = ? AND coalesce(decided_at, stored_at) < ? "
+            "AND NOT EXISTS (SELECT 1 FROM sightings AS later WHERE later.grouped_under = sightings.id) LIMIT ?",
             *(state, now(-age), BATCH),
         ).fetchall()
         for number, ref in rows:
-            erased = gallery.execute(
-                "DELETE FROM sightings WHERE id = ? OR grouped_under = ? RETURNING id", number, number
-            ).fetchall()
-            gallery.audit("retention", ref, sightings=[row[0] for row in erased], state=state)
+            gallery.execute("DELETE FROM sightings WHERE id = ?", number)
+            gallery.audit("retention", ref, sighting=number, state=state)
         if rows:
             gallery.execute("INSERT OR IGNORE INTO settings VALUES ('scrub', 'log')")
     return len(rows)

@@ -27,3 +27,12 @@ def rejection_of(
     (strengths,) = calibration.strengths(embedding[None], np.array([np.frombuffer(row[1], "<f4") for row in rows]))
     same = strengths.max() >= max(calibration.threshold(SAME_CHANCE), strength - LEEWAY)
     return rows[strengths.argmax()][0] if same else None
+
+
+def shows(gallery: Gallery, calibration: Calibration, sighting: int, embedding: Floats, at_least: float) -> bool:
+    """Whether a stored sighting is of this person. One that these weights have not embedded is taken to be."""
+    stored = gallery.value(
+        "SELECT content FROM evidence WHERE sighting_id = ? AND kind = 'embedding' AND weights = ?",
+        *(sighting, calibration.weights),
+    )
+    return not stored or calibration.strength(embedding, np.frombuffer(stored, "<f4")) >= at_least

@@ -20,6 +20,7 @@ class Desk:
     uploads: Uploads
     confirmations: int
     max_upload_bytes: int
+    receivers: list[str]  # of events
     throttle: Throttle = field(default_factory=Throttle)
     setup_key: str = field(default_factory=secrets.token_urlsafe)  # makes the first account, while there is none
     _viewed: dict[object, float] = field(default_factory=dict)

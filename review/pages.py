@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from importlib import resources
 from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
@@ -70,7 +70,7 @@ def render(visit: Visit | None, name: str, status: int = 200, **facts: Any) -> H
     return HTMLResponse(_templates.get_template(f"{name}.html").render(frame | facts), status)
 
 
-def _paged(rows: Sequence[T]) -> dict[str, object]:
+def _paged(rows: Sequence[T]) -> dict[str, Any]:
     """From one row more than a page holds."""
     return {"rows": rows[:ROWS], "more": len(rows) > ROWS}
 
@@ -103,7 +103,7 @@ def queue(
     rows = sightings.on_shelf(gallery, shelf, before, ROWS + 1)
     number = sighting or (rows[0].id if rows else None)
     shown = candidate(visit, number) if number and sightings.find(gallery, number) else None
-    visit.desk.note_view(gallery, None, "list", sightings=shelf)
+    visit.desk.note_view(gallery, None, "list", of="sightings")
     return render(
         visit,
         "queue",
@@ -122,7 +122,7 @@ def queue(
 def case_list(
     visit: Here, q: Annotated[str, Query(max_length=200)] = "", closed: bool = False, after: str = ""
 ) -> Response:
-    visit.desk.note_view(visit.gallery, None, "list")
+    visit.desk.note_view(visit.gallery, None, "list", of="cases")
     return render(visit, "cases", **_paged(cases.page(visit.gallery, q, closed, after, ROWS + 1)), q=q, closed=closed)
 
 
@@ -140,15 +140,18 @@ def case_page(visit: Here, number: Id, before: Before = None, photo: int = 0) ->
         "case",
         **_paged(sightings.timeline(visit.gallery, case.id, before, ROWS + 1)),
         case=case,
+        erasing=bool(visit.gallery.setting("scrub")),
         photos=photos,
         sheet=next((each for each in photos if each.id == photo), photos[0] if photos else None),
-        extended=max(dates.today(), dates.latest(case.expires)) + cases.LIFETIME,
+        extended=min(max(dates.today(), dates.latest(case.expires)), date.max - cases.LIFETIME) + cases.LIFETIME,
     )
 
 
 @routes.get("/search", **VIEWER)
 def search(visit: Here) -> Response:
-    return render(visit, "search", searches=visit.desk.uploads.searches(), max_bytes=visit.desk.max_upload_bytes)
+    return render(
+        visit, "search", searches=visit.desk.uploads.listed(visit.gallery), max_bytes=visit.desk.max_upload_bytes
+    )
 
 
 @routes.get("/cameras", **VIEWER)

@@ -9,7 +9,6 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
@@ -18,11 +17,11 @@ import msgspec
 
 from stillyou.errors import StillyouError, UsageError
 from stillyou.gallery.database import Gallery, now, trouble
+from stillyou.gallery.housekeeping import UPLOAD_PREFIX
 
 MAX_WAITING = 8
 LISTED = 50
 SPARE_BYTES = 500_000_000  # the gallery must not be starved of room by an upload
-PREFIX = "upload-"
 
 
 class Search(msgspec.Struct):
@@ -53,13 +52,17 @@ class Uploads:
         self._home, self._searcher = home, searcher
         self._uploads: dict[int, Upload] = {}
         self._numbers, self._worker = itertools.count(1), ThreadPoolExecutor(1)
-        for path in home.glob(f"{PREFIX}*"):  # of a desk that was killed. A live one holds its lock
-            with suppress(OSError), path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.unlink()
 
     def searches(self) -> list[Search]:
         return [upload.search for upload in reversed(list(self._uploads.values()))]
+
+    def listed(self, gallery: Gallery) -> list[Search]:
+        """A search whose sightings have all been erased is forgotten with them."""
+        for search in self.searches():
+            stored = (gallery.value("SELECT 1 FROM sightings WHERE id = ?", number) for number in search.sightings)
+            if search.sightings and search.state != "searching" and not any(stored):
+                self._uploads.pop(search.id, None)
+        return self.searches()
 
     def begin(self, name: str, by: str, recorded: float | None, size: int) -> Upload:
         """Write to its file, then `submit` it or close that."""
@@ -68,8 +71,8 @@ class Uploads:
         self.check_room(size)
         suffix = re.search(r"(\.[a-z0-9]{1,5})?$", name.lower())
         assert suffix
-        file = tempfile.NamedTemporaryFile(dir=self._home, prefix=PREFIX, suffix=suffix[0])  # noqa: SIM115
-        fcntl.flock(file, fcntl.LOCK_EX)
+        file = tempfile.NamedTemporaryFile(dir=self._home, prefix=UPLOAD_PREFIX, suffix=suffix[0])  # noqa: SIM115
+        fcntl.flock(file, fcntl.LOCK_EX)  # or housekeeping takes it for left behind
         return Upload(Search(next(self._numbers), name, by, now()), file, recorded)
 
     def check_room(self, size: int) -> None:
@@ -80,7 +83,7 @@ class Uploads:
         self._uploads[upload.search.id] = upload
         for search in self.searches()[LISTED:]:
             if search.state not in ("waiting", "searching"):
-                del self._uploads[search.id]
+                self._uploads.pop(search.id, None)
         self._worker.submit(self._search, upload)
 
     def cancel(self, number: int) -> Search | None:

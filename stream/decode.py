@@ -30,8 +30,10 @@ class Lane:
     def read_file(self, number: int, source: Source, location: str) -> None:
         """Waits for free slots, so that nothing is lost."""
         for message, picture in file_parcels(number, source, location, self._settings):
+            self._ring.pulses[0] += 1
             if isinstance(message, Frame | Packets):
                 while (slot := self._ring.put(self._index, picture, ahead=True)) is None:
+                    self._ring.pulses[0] += 1
                     if self._stop.wait(0.005):
                         return
                 message.slot = slot

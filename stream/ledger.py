@@ -22,6 +22,7 @@ LOCK_WAIT_S = 0.2
 RETRY_EVERY_S = 0.5
 TELL_AFTER_S = 2.0
 MAX_WAITING = 5000  # about a gigabyte
+FAR_STRONGER, FAR_CLEARER = 2.0, 1.5  # in strength, and times the quality
 RESUME_WITHIN_S = 90.0  # the longest that a camera takes to its first keyframe
 
 
@@ -32,6 +33,7 @@ class _Entry:
     id: int | None = None
     evidence: Evidence | None = None  # as stored
     until_s: float | None = None  # once it is interrupted: up to when the person may be found again
+    undecided: Sighted | None = None  # as it stood before any rejection
     mentioned: bool = False
 
     @property
@@ -119,22 +121,43 @@ class Ledger:
             if (ref := watchlists.case_of(gallery, sighted.sighting.photo)) is None:  # erased meanwhile
                 return []
             sighting = msgspec.structs.replace(sighted.sighting, case=ref, source=source.label)
-            earlier = (n for n in sightings.found_before(gallery, sighting, source.footage) if n not in self._of_files)
-            stored = sightings.find(gallery, entry.id or next(earlier, None))
-            raised = self._update(sighting, stored, sighted) if stored else self._insert(sighting, source, sighted)
+            stored = sightings.find(gallery, entry.id) if entry.id else self._found_before(sighting, source, sighted)
+            if stored and stored.state == "rejected" and entry.undecided and _far_better(sighted, entry.undecided):
+                stored, raised = None, self._insert(sighting, source, None)  # what was rejected showed too little
+            elif stored:
+                raised = self._update(sighting, stored, sighted)
+            else:
+                raised = self._insert(sighting, source, self._rejection(sighting, sighted))
             assert sighting.id is not None
-            if not stored or sighted.evidence != entry.evidence or sighted.over:
-                sightings.set_evidence(
-                    gallery, sighting.id, sighted.evidence, sighted.embedding, self._calibration.weights
-                )
+            judged = bool(stored and source.footage and stored.state not in ("new", "grouped"))  # it stays as seen
+            if not judged and (not stored or sighted.evidence != entry.evidence or sighted.over):
+                weights = self._calibration.weights
+                sightings.set_evidence(gallery, sighting.id, sighted.evidence, sighted.embedding, weights)
         entry.id, entry.evidence = sighting.id, sighted.evidence
+        entry.undecided = entry.undecided if sighting.state == "rejected" else sighted
         if source.footage:
             self._of_files.add(sighting.id)
         return [*[Alert(sighting)] * raised, *[Completed(sighted.source, sighting)] * sighted.over]
 
-    def _insert(self, sighting: Sighting, source: Source, sighted: Sighted) -> bool:
-        sighting.grouped_under = self._rejection(sighting, sighted)
-        sighting.state = "grouped" if sighting.grouped_under else "new"
+    def _found_before(self, sighting: Sighting, source: Source, sighted: Sighted) -> Sighting | None:
+        """What an earlier search stored of this very person. If it was stopped midway, that may be several parts."""
+        gallery, embedding, same = self._gallery, np.frombuffer(sighted.embedding, "<f4"), []
+        for number in set(sightings.found_before(gallery, sighting, source.footage)) - self._of_files:
+            stored = sightings.find(gallery, number)
+            assert stored
+            sure = self._calibration.threshold(look_alikes.SAME_CHANCE)  # to inherit a verdict
+            if look_alikes.shows(
+                gallery, self._calibration, number, embedding, passes.RESEMBLES if stored.state == "new" else sure
+            ):
+                same.append(stored)
+        same.sort(key=lambda stored: (stored.state == "new", stored.id))
+        for part in (part for part in same[1:] if part.state == "new"):
+            gallery.execute("DELETE FROM sightings WHERE id = ?", part.id)
+            gallery.audit("merge", sighting.case, sighting=part.id, into=same[0].id)
+        return same[0] if same else None
+
+    def _insert(self, sighting: Sighting, source: Source, rejection: int | None) -> bool:
+        sighting.grouped_under, sighting.state = rejection, "grouped" if rejection else "new"
         sighting.id = sightings.insert(self._gallery, sighting, source.footage)
         if sighting.state == "new":
             events.emit(self._gallery, "sighting", sighting.case, sighting=sighting.id)
@@ -166,3 +189,7 @@ class Ledger:
                     )
                 )
         return notes
+
+
+def _far_better(now: Sighted, then: Sighted) -> bool:
+    return now.strength > then.strength + FAR_STRONGER or now.quality > then.quality * FAR_CLEARER

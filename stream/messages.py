@@ -185,9 +185,10 @@ class Note(Notice):
 
 
 class Failed(Notice):
-    """A worker cannot go on, and starting it again would not help."""
+    """A worker cannot go on, and says why."""
 
     error: str
+    lasting: bool = True  # starting it again would not help
 
 
 class Done(Notice):

@@ -48,6 +48,7 @@ class WebhookConfig(msgspec.Struct):
 
 class MqttConfig(msgspec.Struct):
     url: str
+    name: str | None = None
     user: str | None = None
     password: str | None = None
     topic: Annotated[str, msgspec.Meta(pattern="^[^#+\0]+$")] = "stillyou"
@@ -60,7 +61,7 @@ class MqttConfig(msgspec.Struct):
 
     @property
     def identity(self) -> str:
-        return f"mqtt {urlsplit(self.url).netloc} {self.topic}"
+        return f"mqtt {self.name or f'{urlsplit(self.url).netloc} {self.topic}'}"
 
 
 class ZeromqConfig(msgspec.Struct):
@@ -87,10 +88,16 @@ class Site(msgspec.Struct):
     false_alert_rate: Annotated[float, msgspec.Meta(gt=0, le=MAX_FALSE_ALERT_RATE)] | None = None
     min_face_px: Annotated[int, msgspec.Meta(ge=MIN_FACE_PX_RANGE[0], le=MIN_FACE_PX_RANGE[1])] | None = None
 
+    @property
+    def receivers(self) -> list[str]:
+        return [each.identity for each in (*self.webhook, self.mqtt) if each]
+
 
 def read_site(path: Path) -> Site:
     try:
-        site = read_settings(path, Site, "configs/site.toml shows every key.")
+        site = read_settings(
+            path, Site, "Each camera is a [[camera]] table with a url; configs/site.toml shows every key."
+        )
     except UsageError as error:  # a URL may have been typed for the file's name, or for a key
         raise UsageError(urls.without_secrets(str(error))) from None
     names = [camera.name for camera in site.camera if camera.name]

@@ -49,7 +49,7 @@ def supervise(work: Work) -> Generator[Message, None, None]:
     while unfinished:
         began = time.monotonic()
         with ExitStack() as cleanup:
-            workers = _Workers(work, unfinished, cleanup)
+            workers = _Workers(work, unfinished, cleanup, singly=deaths.total() > 1)
             while not (lost := workers.lost()):
                 for message in workers.exchange():
                     match message:
@@ -62,7 +62,7 @@ def supervise(work: Work) -> Generator[Message, None, None]:
                             deaths.clear()
                     yield message
                 yield Tick()
-        if work.stopping():
+        if work.stopping() or not unfinished:
             return
         if live and time.monotonic() - began > STEADY_S:
             deaths.clear()
@@ -72,13 +72,16 @@ def supervise(work: Work) -> Generator[Message, None, None]:
             raise StillyouError(
                 f"the {stage} process {fate}, {MAX_DEATHS} times running. `stillyou doctor` checks this machine."
             )
+        if not live:  # if a file is the cause, all the others are searched before it ends the run
+            first = next(iter(unfinished))
+            unfinished[first] = unfinished.pop(first)
         yield Restarted(f"the {stage} process {fate}", list(unfinished))
 
 
 class _Workers:
-    def __init__(self, work: Work, sources: dict[int, Source], cleanup: ExitStack) -> None:
+    def __init__(self, work: Work, sources: dict[int, Source], cleanup: ExitStack, singly: bool) -> None:
         self._work, live = work, work.live
-        lanes = len(sources) if live else min(len(sources), max(2, cores() // 4))
+        lanes = len(sources) if live else 1 if singly else min(len(sources), max(2, cores() // 4))
         # Only this user can enter the folder. A socket's path is limited to about 100 bytes.
         parent = None if len(os.fsencode(tempfile.gettempdir())) < 60 else "/tmp"
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stillyou-", dir=parent))

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 
 IDLE_S = 8.0  # without a pulse or any use of the processor
-IDLE_AT_START_S = 20.0  # it may be waiting for a slow disk
+IDLE_ON_DISK_S = 20.0  # at its start, or on files, it may be waiting for a disk to spin up
 BUSY_S = {True: 60.0, False: 900.0}  # without a pulse, for cameras and for files: one huge picture can take minutes
 LONGEST_LOOK_S = 0.5  # after a longer pause the supervisor itself was held up, and the workers with it
 
@@ -32,6 +32,6 @@ class Watchdog:
         with suppress(psutil.Error):  # it has just died
             if self._silent_s > 1 and (cpu_s := sum(self._usage.cpu_times()[:2])) > self._cpu_s + 0.2:
                 self._cpu_s, self._idle_s = cpu_s, 0.0
-        hung = self._idle_s > (IDLE_S if pulse else IDLE_AT_START_S)
+        hung = self._idle_s > (IDLE_S if pulse and self._live else IDLE_ON_DISK_S)
         hung |= self._silent_s > BUSY_S[self._live and bool(pulse)]
         return f"hung for {self._silent_s:.0f} s" if hung else None

@@ -45,9 +45,9 @@ def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> N
 
     for index in range(job.lanes):
         threading.Thread(target=read, args=[Lane(index, ring, job.settings, messages.put, stop)], daemon=True).start()
-    reading = job.lanes
+    reading, live = job.lanes, any(source.kind == "camera" for source in job.sources.values())
     while reading and not stop.is_set():  # a lane may be waiting for a silent camera: it is not waited for
-        ring.pulses[0] += 1
+        ring.pulses[0] += live  # a file's lane gives the pulse itself, so that one which is stuck is noticed
         try:
             message = messages.get(timeout=0.1)
         except queue.Empty:

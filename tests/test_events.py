@@ -25,9 +25,11 @@ from paho.mqtt.enums import CallbackAPIVersion
 from stillyou.errors import UsageError
 from stillyou.gallery import audit, cases, decisions, events
 from stillyou.gallery.database import Gallery
+from stillyou.gallery.housekeeping import Retention
 from stillyou.stream.chores import chores
-from stillyou.stream.site import MqttConfig, Site, WebhookConfig, ZeromqConfig, read_site
+from stillyou.stream.site import DeskConfig, MqttConfig, Site, WebhookConfig, ZeromqConfig, read_site
 from stillyou.tools.benchmarks.desk import populate
+from stillyou.tools.serve import keep_policy
 
 SECRET = "a secret of the tests"
 ROOT = Path(__file__).parents[1]
@@ -73,7 +75,7 @@ def test_a_webhook_that_was_down_gets_every_event_once_and_in_order(gallery, hom
         until(lambda: said)
     with chores(home, site, None, said.append), chores(home, site, None, said.append), hook(port, refusals=2) as taken:
         decisions.decide(gallery, 1, "reject", "a note")
-        until(lambda: events.backlogs(gallery) == {site.webhook[0].identity: 0})
+        until(lambda: not events.backlog(gallery, *site.receivers))
     assert [(event["id"], event["type"]) for event in taken] == [
         *((n, "sighting") for n in range(1, 6)),
         (6, "decision"),
@@ -115,7 +117,7 @@ def test_mqtt_gets_what_happened_while_its_broker_was_down(gallery, home, port, 
         with broker(tmp_path, port), subscribed(port) as hear:
             populate(gallery, 1, 2)
             assert [hear(), hear()] == [("site/sighting", 1), ("site/sighting", 2)]
-            until(lambda: not events.backlogs(gallery)[site.mqtt.identity])
+            until(lambda: not events.backlog(gallery, *site.receivers))
         for kind in ("camera_down", "camera_up"):
             events.emit(gallery, kind, camera="gate")
         until(lambda: said)
@@ -125,7 +127,7 @@ def test_mqtt_gets_what_happened_while_its_broker_was_down(gallery, home, port, 
         forbidden = Site(mqtt=MqttConfig(site.mqtt.url, topic="other"))
         with chores(home, forbidden, None, said.append):
             until(lambda: "Not authorized" in said[-1])
-        assert events.backlogs(gallery)[forbidden.mqtt.identity] == 4
+        assert events.backlog(gallery, *forbidden.receivers) == 4
 
 
 def test_zeromq_carries_events_too(gallery, home, port):
@@ -214,6 +216,12 @@ def test_a_site_on_tls_is_backed_up_while_it_runs_and_restored(stillyou, enrol, 
         assert again.value("SELECT state FROM sightings") == "confirmed" and cases.get(again, "b").sightings == 1
         assert audit.verify(again) and again.value("PRAGMA journal_mode") == "wal"
         assert [event.sighting.id for event in events.after(again, gallery.last_id("events"))] == [found["id"]]
+
+
+def test_a_desk_without_its_config_keeps_the_policy_that_was_last_stated(gallery):
+    keep_policy(gallery, Site(desk=DeskConfig(confirmations=3), retention=Retention(365)), stated=True)
+    keep_policy(gallery, bare := Site(), stated=False)
+    assert (bare.desk.confirmations, bare.retention) == (3, Retention(365))
 
 
 def test_accounts_are_kept_from_the_command_line(stillyou, monkeypatch):

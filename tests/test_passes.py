@@ -155,8 +155,10 @@ def test_a_case_closed_during_a_pass_leaves_nothing(play, enrol, cast, gallery):
 
 def assert_unrecognisable(photo, evidence, models):
     bystander = models.embed([models.central_chip(RgbPicture(photo))[1]])[0]
-    with av.open(io.BytesIO(clips.as_mp4(evidence.clip))) as clip:
-        filmed = [frame.to_ndarray(format="rgb24") for frame in clip.decode()]
+    filmed = []
+    if evidence.clip:
+        with av.open(io.BytesIO(clips.as_mp4(evidence.clip))) as clip:
+            filmed = [frame.to_ndarray(format="rgb24") for frame in clip.decode()]
     for picture in map(RgbPicture, [*map(photos.decode, (evidence.scene, *evidence.faces)), *filmed[::3]]):
         chips = [align(picture, face.landmarks) for face in models.find(picture, 16).sure]
         assert chips and np.max(models.embed(chips) @ bystander) < 0.45

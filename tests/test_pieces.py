@@ -19,8 +19,10 @@ from stillyou.stream.decoding import Needs
 from stillyou.stream.messages import Completed, Settings, Sighted, Source, Stopped
 from stillyou.stream.search import Search
 from stillyou.stream.supervisor import supervise
+from stillyou.text import clock_time
 
 FPS, SECONDS = 10, 20
+MOVFLAGS = {"a.mp4": "faststart", "fragments.mp4": "frag_keyframe+empty_moov"}
 FORMS = {
     "plain.mp4": ("libx264", {"x264-params": "keyint=13:bframes=0:scenecut=0"}, 0),
     "open-gop.mkv": ("libx264", {"x264-params": "keyint=18:bframes=3:b-adapt=0:open-gop=1:scenecut=0"}, 0),
@@ -65,10 +67,10 @@ def test_the_pieces_hold_every_frame_once(tmp_path, name):
         assert read(path, piece_s, Needs())[2] == [] == read(path, piece_s, Needs(packets=True))[2]
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi"])
+@pytest.mark.parametrize("name", ["a.mp4", "fragments.mp4", "a.mkv", "a.ts", "a.avi"])
 @pytest.mark.parametrize("harm", ["cut", "zeros", "noise"])
 def test_whatever_was_not_looked_at_is_named(tmp_path, name, harm):
-    path = film(tmp_path / name, **{"movflags": "faststart"} if name == "a.mp4" else {})
+    path = film(tmp_path / name, **{"movflags": MOVFLAGS[name]} if name in MOVFLAGS else {})
     content = bytearray(path.read_bytes())
     middle, length = len(content) // 2, len(content) // 8
     filling = {"zeros": bytes(length), "noise": np.random.default_rng(0).bytes(length), "cut": b""}[harm]
@@ -79,10 +81,42 @@ def test_whatever_was_not_looked_at_is_named(tmp_path, name, harm):
         if harm == "cut" and name == "a.ts":  # it does not say how long it was
             assert max(times) > SECONDS / 3
             continue
+        if name == "fragments.mp4":  # nor does this, and nothing after a lost fragment can be found
+            assert f"Searched up to {clock_time(max(times))}" in gaps.describe(name, unread)
+            continue
         missed = {n / FPS for n in range(1, FPS * SECONDS)} - set(times)
         assert missed and len(missed) < FPS * SECONDS * (0.6 if harm == "cut" else 0.3)
         assert [t for t in missed if not any(gap.from_s - 0.3 <= t <= gap.to_s + 0.3 for gap in unread)] == []
         assert len(re.findall(r"\d:\d\d\.\d", gaps.describe(name, unread))) in (2, 4)
+
+
+def test_damage_at_the_start_is_named_and_shifts_no_time(tmp_path):
+    content = bytearray((path := film(tmp_path / "a.mkv", cluster_time_limit="1000")).read_bytes())
+    content[1000 : len(content) // 4] = bytes(len(content) // 4 - 1000)
+    path.write_bytes(content)
+    for piece_s in (4, 100):
+        _, times, unread = read(path, piece_s)
+        assert times[-1] == SECONDS - 0.1 and (unread[0].from_s, unread[-1].to_s) == (0, pytest.approx(times[0]))
+
+
+def test_a_hole_in_a_raw_stream_is_named(tmp_path):
+    content = bytearray((path := film(tmp_path / "a.h264")).read_bytes())
+    content[50_000:90_000] = bytes(40_000)
+    path.write_bytes(content)
+    assert read(path, 4)[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "first_s"),
+    [
+        ("segment.mp4", {"movflags": "frag_keyframe+empty_moov+frag_discont", "use_editlist": "0"}, 1000),
+        ("trimmed.mp4", {}, -3),
+        ("padded.ts", {"muxrate": "3000000"}, 0),
+    ],
+)
+def test_what_recorders_and_editors_write_is_not_called_damaged(tmp_path, name, options, first_s):
+    _, times, unread = read(film(tmp_path / name, first_s=first_s, **options), 4)
+    assert not unread and len(times) == FPS * (SECONDS + min(first_s, 0))
 
 
 def test_a_file_that_cannot_be_opened_is_one_piece_and_one_error(tmp_path):

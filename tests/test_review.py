@@ -16,6 +16,7 @@ from stillyou import api
 from stillyou.gallery import audit, cases, dates, decisions, events, housekeeping, look_alikes, sightings
 from stillyou.gallery.database import FILE, MIGRATIONS, Gallery, now
 from stillyou.gallery.housekeeping import Retention
+from stillyou.review import accounts
 from stillyou.review.throttle import PER_ADDRESS, PER_NAME, WINDOW_S, Throttle
 from stillyou.tools.benchmarks.desk import populate
 
@@ -34,6 +35,14 @@ def test_nothing_is_settled_without_a_majority_nor_confirmed_without_enough_peop
     state, yes, no = decisions.state_of(verdicts, needed), verdicts.count("confirm"), verdicts.count("reject")
     assert (state == "confirmed") == (yes >= needed and yes > no) and (state == "rejected") == (no > yes)
     assert state in ("confirmed", "rejected", *sightings.WAITING[1:])
+
+
+def test_nobody_confirms_twice_through_an_account_that_replaces_theirs(gallery):
+    populate(gallery, 1, 1)
+    accounts.add(gallery, "old", accounts.Role.REVIEWER, "a long password")
+    decide(gallery, "old", 1, "confirm")
+    accounts.change(gallery, "old", disabled=True)
+    assert decide(gallery, "new", 1, "confirm") == "awaiting"
 
 
 def test_a_site_may_let_one_person_confirm(gallery):
@@ -107,7 +116,7 @@ def test_the_audit_log_is_filtered_by_whole_days(gallery):
     gallery.audit("view", "A")
     today = now()[:10]
     assert [len(audit.page(gallery, audit.Filter(**wanted), None, 9)) for wanted in (
-        {"since": today, "until": today, "case": " A "}, {"until": "2020"}, {"action": "close"}
+        {"since": today, "until": today, "case": " A "}, {"since": "2099", "until": "9999-12-31"}, {"action": "close"}
     )] == [1, 0, 0]  # fmt: skip
 
 
@@ -172,13 +181,16 @@ def test_each_expiry_date_gives_notice_once(gallery):
     assert [case.state for case in cases.everyone(gallery)] == ["closed", "open"]
 
 
-def test_by_default_only_rejections_are_erased_and_their_groups_with_them(gallery):
-    populate(gallery, 1, 5)
-    decide(gallery, "one", 1, "reject"), decide(gallery, "one", 2, "confirm", 1), decide(gallery, "one", 5, "reject")
-    gallery.execute("UPDATE sightings SET state = 'grouped', grouped_under = 1 WHERE id = 3")
+def test_by_default_only_rejections_are_erased_and_none_while_its_look_alike_still_passes(gallery):
+    populate(gallery, 1, 7)
+    for number, verdict in ((1, "reject"), (2, "confirm"), (5, "reject")):
+        decide(gallery, "one", number, verdict, 1)
+    gallery.execute("UPDATE sightings SET state = 'grouped', grouped_under = iif(id = 3, 1, 5) WHERE id IN (3, 6, 7)")
     long_ago = now(timedelta(-31))
-    gallery.execute("UPDATE sightings SET stored_at = ?, decided_at = iif(id < 3, ?, decided_at)", long_ago, long_ago)
-    for retention, left in [(None, [1, 2, 3, 4, 5]), (Retention(), [2, 4, 5]), (Retention(undecided_days=30), [2, 5])]:
+    gallery.execute(
+        "UPDATE sightings SET stored_at = ?, decided_at = iif(decided_at, ?, NULL) WHERE id < 7", *[long_ago] * 2
+    )
+    for retention, left in [(None, [*range(1, 8)]), (Retention(), [2, 4, 5, 7]), (Retention(30, 30), [2, 5, 7])]:
         housekeeping.tidy(gallery, retention)
         assert [row[0] for row in gallery.execute("SELECT DISTINCT sighting_id FROM evidence ORDER BY 1")] == left
 

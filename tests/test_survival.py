@@ -35,7 +35,7 @@ def worker(stage, parent=None):
 def test_a_search_outlives_each_worker_killed_or_hung_and_finds_each_pass_once(
     enrol, gallery, pack, archive, monkeypatch
 ):
-    monkeypatch.setattr(watchdog, "IDLE_S", 2)
+    monkeypatch.setattr(watchdog, "IDLE_ON_DISK_S", 3)
     enrol()
     media, found, causes = recordings.collect([str(archive.path)]), [], []
     harms = [(0.25, "record", signal.SIGKILL), (0.5, "analyse", signal.SIGSTOP), (0.7, "decode", signal.SIGKILL)]

@@ -26,4 +26,7 @@ def create(file: File, home: Home = DEFAULT_HOME) -> None:
 def restore(file: File, home: Home = DEFAULT_HOME) -> None:
     """Make a home from a backup."""
     backups.restore(file, home)
-    output.result(f"{home} is restored. Close again any case that was closed after the backup.")
+    output.result(
+        f"{home} is restored. Cases and accounts are as they were at the backup: close and disable again as needed. "
+        "API tokens must be made anew."
+    )

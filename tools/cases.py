@@ -9,7 +9,7 @@ import typer
 from stillyou.engines.backends import Backend
 from stillyou.errors import InputError, UsageError
 from stillyou.files import write_whole
-from stillyou.gallery import binding, cases, dossier, sightings
+from stillyou.gallery import binding, cases, dossier, housekeeping, sightings
 from stillyou.gallery.cases import Case
 from stillyou.gallery.database import MAX_ID, Gallery
 from stillyou.text import counted, printable
@@ -133,6 +133,7 @@ def _confirm(question: str, yes: bool) -> None:
 
 
 def _finish_erasing(gallery: Gallery, case: Case, done: str, json: bool) -> None:
+    housekeeping.sweep_uploads(gallery)
     if not gallery.scrub():
         output.notice("another program is reading the gallery, so its log holds the erased rows until that ends.")
     if json:

@@ -41,10 +41,19 @@ def serve(
     """Run the review desk until Ctrl-C. For cameras too, use `watch --serve`."""
     site, stop = read_site(config) if config else Site(), threading.Event()
     with Gallery(home) as gallery:
+        keep_policy(gallery, site, stated=bool(config))
         chosen = {"false_alert_rate": site.false_alert_rate, "min_face_px": site.min_face_px}
         settings = search_settings(gallery, pack, backend, **chosen)
         with stopped_by_signals(stop.set), running_site(gallery, settings, site, desk_of(site, host, port)):
             stop.wait()
+
+
+def keep_policy(gallery: Gallery, site: Site, *, stated: bool) -> None:
+    """A desk that is started without its config must not erase sooner, or let fewer people confirm."""
+    if stated:
+        gallery.set("policy", msgspec.json.encode((site.retention, site.desk.confirmations)).decode())
+    elif policy := gallery.setting("policy"):
+        site.retention, site.desk.confirmations = msgspec.json.decode(policy, type=tuple[Retention | None, int])
 
 
 def desk_of(site: Site, host: str | None, port: int | None) -> DeskConfig:
@@ -64,12 +73,12 @@ def running_site(gallery: Gallery, settings: Settings, site: Site, desk: DeskCon
         retention = site.retention or (Retention() if desk else None)
         stack.enter_context(chores(gallery.home, site, retention, output.notice))
         if desk:
-            stack.enter_context(_desk(gallery, settings, desk))
+            stack.enter_context(_desk(gallery, settings, desk, site.receivers))
         yield
 
 
 @contextmanager
-def _desk(gallery: Gallery, settings: Settings, config: DeskConfig) -> Iterator[None]:
+def _desk(gallery: Gallery, settings: Settings, config: DeskConfig, receivers: list[str]) -> Iterator[None]:
     from stillyou.review import accounts, server
     from stillyou.review.desk import Desk
     from stillyou.review.studio import Studio
@@ -82,7 +91,12 @@ def _desk(gallery: Gallery, settings: Settings, config: DeskConfig) -> Iterator[
         closing(Uploads(gallery.home, partial(_search_upload, settings))) as uploads,
     ):
         desk = Desk(
-            gallery.home, Studio(models), uploads, config.confirmations, max(round(config.max_upload_gb * 1e9), 1)
+            gallery.home,
+            Studio(models),
+            uploads,
+            config.confirmations,
+            max(round(config.max_upload_gb * 1e9), 1),
+            receivers,
         )
         with server.serving(desk, config.host, config.port, config.certificate, config.key, config.proxy) as url:
             if config.host not in LOOPBACK and not (config.certificate or config.proxy):

@@ -80,7 +80,7 @@ def list_cases(
     limit: Limit = 50,
 ) -> Response:
     """By reference."""
-    visit.desk.note_view(visit.gallery, None, "list")
+    visit.desk.note_view(visit.gallery, None, "list", of="cases")
     return as_json(list(map(_facts, cases.page(visit.gallery, q, closed, after, limit))))
 
 

@@ -57,13 +57,15 @@ async def search(
 @routes.get("/api/searches", **needs(Role.VIEWER, list[Search]))
 def list_searches(visit: Here) -> Response:
     """The latest since the desk started."""
-    return as_json(visit.desk.uploads.searches())
+    return as_json(visit.desk.uploads.listed(visit.gallery))
 
 
 @routes.get("/api/searches/{number}", **needs(Role.VIEWER, Search))
 def show_search(visit: Here, number: Id) -> Response:
     """Its progress, and what it has found so far."""
-    if (found := next((search for search in visit.desk.uploads.searches() if search.id == number), None)) is None:
+    if (
+        found := next((search for search in visit.desk.uploads.listed(visit.gallery) if search.id == number), None)
+    ) is None:
         raise missing("search")
     return as_json(found)
 

@@ -7,6 +7,8 @@ import msgspec
 from fastapi import Path, Response
 from pydantic import BaseModel, Field
 
+from stillyou.faces import photos
+from stillyou.faces.picture import resize
 from stillyou.gallery import cases, clips, decisions, progression, sightings
 from stillyou.gallery.decisions import MAX_NOTE, Decision, Verdict
 from stillyou.gallery.enrolment import Enrolled
@@ -18,6 +20,7 @@ from stillyou.text import strangers_as_high
 
 routes = router("sightings")
 GROUPED_SHOWN = 24
+THUMBNAIL_PX = 112
 
 
 class Candidate(msgspec.Struct):
@@ -65,7 +68,7 @@ def candidate(visit: Visit, number: int) -> Candidate:
 @routes.get("/api/sightings", **needs(Role.VIEWER, list[Sighting]))
 def list_sightings(visit: Here, state: Shelf = "waiting", before: Before = None, limit: Limit = 50) -> Response:
     """The newest first. `waiting` is the queue: new, awaiting, unsure and disputed."""
-    visit.desk.note_view(visit.gallery, None, "list", sightings=state)
+    visit.desk.note_view(visit.gallery, None, "list", of="sightings")
     return as_json(sightings.on_shelf(visit.gallery, state, before, limit))
 
 
@@ -91,6 +94,17 @@ def enrol_view(visit: Here, number: Id, chosen: ChosenView) -> Response:
     enrolled = visit.desk.studio.enrol_view(visit.gallery, sighting, chosen.view)
     enrolled.notices = list(map(without_commands, enrolled.notices))
     return as_json(enrolled, 201)
+
+
+@routes.get("/api/sightings/{number}/thumbnail", **needs(Role.VIEWER, "image/jpeg"))
+def show_thumbnail(visit: Here, number: Id) -> Response:
+    """For lists. The audit log has it as part of the list, not as a view of the sighting."""
+    sighting = sightings.find(visit.gallery, number)
+    if not (faces := sightings.evidence_of(visit.gallery, sighting).faces if sighting else None):
+        raise missing("sighting")
+    visit.desk.note_view(visit.gallery, None, "list", of="sightings")
+    face = resize(photos.decode(faces[0]), (THUMBNAIL_PX, THUMBNAIL_PX))
+    return Response(photos.encode(face), media_type="image/jpeg")
 
 
 @routes.get("/api/sightings/{number}/faces/{view}", **needs(Role.VIEWER, "image/jpeg"))

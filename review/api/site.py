@@ -44,6 +44,7 @@ def replay(
     visit: Here, after: Annotated[int, Query(ge=0, le=MAX_ID, description="An event's id.")] = 0, limit: Limit = 100
 ) -> Response:
     """The events after one, in order."""
+    visit.desk.note_view(visit.gallery, None, "list", of="events")
     return as_json(events.after(visit.gallery, after, limit))
 
 
@@ -52,7 +53,7 @@ def metrics(visit: Here) -> Response:
     """For Prometheus."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Metrics(visit.gallery))
+    registry.register(_Metrics(visit.gallery, visit.desk.receivers))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
@@ -64,16 +65,17 @@ def health(visit: Here) -> Response:
 
 
 class _Metrics(Collector):
-    def __init__(self, gallery: Gallery) -> None:
-        self._gallery = gallery
+    def __init__(self, gallery: Gallery, receivers: list[str]) -> None:
+        self._gallery, self._receivers = gallery, receivers
 
     def collect(self) -> Iterator[Metric]:
         gallery, statuses = self._gallery, cameras.statuses(self._gallery)
         yield GaugeMetricFamily("stillyou_photos", "Photos that are searched for", cases.photos_searched_for(gallery))
         yield CounterMetricFamily("stillyou_raised_sightings", "Sightings ever stored", gallery.last_id("sightings"))
+        backlogs = {name: events.backlog(gallery, name) for name in self._receivers}
         states = {state: sightings.count(gallery, state) for state in get_args(sightings.State)}
         yield _by("state", GaugeMetricFamily, "sightings", "Stored sightings", states)
-        yield _by("receiver", GaugeMetricFamily, "outbox_events", "Events not yet delivered", events.backlogs(gallery))
+        yield _by("receiver", GaugeMetricFamily, "outbox_events", "Events not yet delivered", backlogs)
         ups = {camera.name: camera.state == "up" for camera in statuses}
         yield _by("camera", GaugeMetricFamily, "camera_up", "Whether it gives pictures", ups)
         for kind, name, field, meaning in (

@@ -40,6 +40,10 @@ class Orders(msgspec.Struct):
     stop: bool = False
 
 
+def is_there(source: Source, location: str) -> bool:
+    return Path(location).is_file() and Path(location).stat().st_size >= source.size
+
+
 class Agent:
     def __init__(self, settings: Settings, prepare: Prepare) -> None:
         self._asked, self._prepare = settings, prepare
@@ -74,10 +78,9 @@ class Agent:
         def run() -> None:
             try:
                 job()
-            except Exception as error:  # noqa: BLE001 - the head gives the work to other nodes
-                self._reports.put(
-                    Failed(str(error) if isinstance(error, StillyouError) else urls.without_secrets(repr(error)))
-                )
+            except Exception as error:  # noqa: BLE001 - the head gives the work to other workers
+                known = isinstance(error, StillyouError)
+                self._reports.put(Failed(str(error) if known else urls.without_secrets(repr(error)), lasting=known))
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()
@@ -96,7 +99,7 @@ class Agent:
         self._reports.put(Ready(stages.models.describe()))
         while True:
             number, source, location = self._pieces.get()
-            if not Path(location).is_file() or Path(location).stat().st_size < source.size:
+            if not is_there(source, location):
                 raise StillyouError(f"{socket.gethostname()} does not see {source.label}. Mount it at the same path.")
             for message in stages.search(number, source, location, self._watchlist):
                 self._reports.put(message)

@@ -1,14 +1,14 @@
 """A crew of many machines: shares out pieces or cameras, and gives those of a lost node to the others."""
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Iterator
-from pathlib import Path
 
 import ray
 
 from stillyou.errors import StillyouError
-from stillyou.stream.cluster.agent import Prepare
+from stillyou.stream.cluster.agent import Prepare, is_there
 from stillyou.stream.cluster.posts import Lost, Place, Post, places
 from stillyou.stream.messages import Done, Failed, Message, Note, Restarted, Stopped, Tick
 from stillyou.stream.supervisor import TICK_S, Work
@@ -17,7 +17,8 @@ from stillyou.text import clock_time, counted
 NODES_EVERY_S = 2.0
 MUSTER_S = 30.0  # cameras wait this long for every node to answer, so that the first does not get them all
 PARTING_S = 8.0
-MAX_LOSSES = 3  # of one place without a finished piece between them, or of one piece
+MAX_LOSSES = 4  # of one place, without a finished piece between them
+MAX_ATTEMPTS = 3  # at one piece; fewer, so that a piece alone never costs a place
 STEADY_S = 60.0
 
 
@@ -37,6 +38,7 @@ class _Dispatch:
         self._waiting = deque(work.sources)
         self._losses, self._attempts = Counter[Place](), Counter[int]()
         self._began, self._looked, self._last_loss = time.monotonic(), -NODES_EVERY_S, 0.0
+        self._patient = self._began + MUSTER_S
         self._cause = "it has no node with a core or a GPU"
 
     def run(self) -> Iterator[Message]:
@@ -46,6 +48,9 @@ class _Dispatch:
             self._look_for_nodes()
             yield from self._place_cameras() if self._live else self._place_pieces()
             yield from self._exchange()
+            if time.monotonic() > self._patient and not any(post.answered for post in self.posts.values()):
+                self._patient = math.inf
+                yield Note("no node has begun: other jobs hold the cluster's cores or GPUs. Waiting for them.")
         parting = time.monotonic() + PARTING_S
         while self._live and any(post.sources for post in self.posts.values()) and time.monotonic() < parting:
             yield from self._exchange()
@@ -67,12 +72,12 @@ class _Dispatch:
             while post.answered and not post.sources and self._waiting:
                 number = self._waiting.popleft()
                 label = self._work.sources[number].label
-                if self._attempts[number] >= MAX_LOSSES:
+                if self._attempts[number] >= MAX_ATTEMPTS:
                     yield Stopped(
                         number, f"{label}: {self._span(number)} was not searched: it ended every worker that tried."
                     )
-                elif not Path(self._work.locations[number]).exists():
-                    yield Stopped(number, f"{label}: it was removed during the search.")
+                elif not is_there(self._work.sources[number], self._work.locations[number]):
+                    yield Stopped(number, f"{label}: it was removed or shortened during the search.")
                 else:
                     post.give(number)
 
@@ -104,8 +109,9 @@ class _Dispatch:
 
     def _take(self, post: Post, message: Message) -> Iterator[Message]:
         if isinstance(message, Failed):
-            self._losses[post.place] = MAX_LOSSES
-            self._attempts.subtract(post.sources)  # the node is at fault, not the piece
+            if message.lasting:  # the node is at fault, not the piece
+                self._losses[post.place] = MAX_LOSSES
+                self._attempts.subtract(post.sources)
             raise Lost(f"cannot work: {message.error.removesuffix('.')}")
         if isinstance(message, Done):
             post.sources.clear()

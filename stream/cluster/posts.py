@@ -13,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from stillyou.stream.cluster.agent import Agent, Orders, Prepare, Reports
 from stillyou.stream.messages import Message, Watchlist
 from stillyou.stream.supervisor import Work
+from stillyou.stream.watchdog import BUSY_S
 
 SILENT_S = 30.0
 
@@ -42,11 +43,13 @@ class Lost(Exception):
 class Post:
     place: Place
     actor: Any
+    live: bool
     sources: set[int] = field(default_factory=set)  # that it has been given, and not finished
     new: list[int] = field(default_factory=list)  # of them, not yet sent
     answered: bool = False  # until then it may be waiting for a core that another job holds
     call: Any = None
     _called: float = 0.0
+    _heard: float = 0.0
     _watchlist: Watchlist | None = None
 
     @classmethod
@@ -56,7 +59,7 @@ class Post:
             num_gpus=int(place.gpu),
             scheduling_strategy=NodeAffinitySchedulingStrategy(place.node, soft=False),
         )
-        return cls(place, actor.remote(work.settings, prepare))
+        return cls(place, actor.remote(work.settings, prepare), work.live)
 
     def give(self, number: int) -> None:
         self.sources.add(number)
@@ -88,7 +91,12 @@ class Post:
                 "was lost" if self.answered or not lines else f"did not start ({lines[-1].strip()[:200]})"
             ) from None
         self.answered, self.call = True, None
-        return list(msgspec.msgpack.decode(packed, type=Reports))
+        reports = msgspec.msgpack.decode(packed, type=Reports)
+        if reports or not self.sources or self.live:  # for cameras, the node's own supervisor looks out
+            self._heard = time.monotonic()
+        elif time.monotonic() > self._heard + BUSY_S[False]:
+            raise Lost("hung")
+        return list(reports)
 
     def close(self) -> None:
         ray.kill(self.actor)

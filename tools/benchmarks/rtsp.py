@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import av
 
@@ -51,14 +51,14 @@ def server(folder: Path, login: tuple[str, str] | None = None, transport: str = 
 
 
 class Publisher:
-    """Plays a file in a loop, from `skip_s` on, which must be the time of a keyframe."""
+    """Plays a file in a loop, from `skip_s` on, which must be the time of a keyframe. Sound is announced, not sent."""
 
     def __init__(self, path: Path, url: str, skip_s: float = 0, transport: str = "tcp") -> None:
         self._path, self._skip_s = path, skip_s
         self._output = av.open(url, "w", format="rtsp", container_options={"rtsp_transport": transport})
         with av.open(path) as file:
             streams = {stream.index: self._output.add_stream_from_template(stream) for stream in file.streams}
-            self._stream = streams[file.streams.video[0].index]  # sound is announced, and never sent
+            self._stream = cast("av.VideoStream", streams[file.streams.video[0].index])
         self._output.start_encoding()
         self.began = time.monotonic() - skip_s  # when the file's first frame was, or would have been, sent
         self._stop = threading.Event()
