@@ -21,7 +21,7 @@ DEMUXERS = (
     "asf,avi,dhav,dv,flv,gif,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe"
 )
 SEEK_EARLY_S = 2.0  # an index goes by the order of decoding
-HEADER_BYTES = 16_000  # more than lies before a Matroska file's first frame
+HEADER_BYTES = 8000  # more than lies before a Matroska file's first frame
 
 
 class Video:
@@ -36,14 +36,14 @@ class Video:
         self.length_s = (container.duration or 0) / av.time_base  # 0 if it does not say
         self.packets: Iterator[av.Packet[Any]] = container.demux()
         self.lost_s = 0.0  # at its start
-        fragmented, self.broken_off = _fragments(Path(location)) if self.format == "mov" else (False, False)
+        self.fragmented, self.broken_off = _fragments(Path(location)) if self.format == "mov" else (False, False)
         # In the others, time may start again anywhere, and only reading all of it tells where.
-        self.cuttable = self.format in ("mov", "matroska") and not fragmented
-        if fragmented:  # FFmpeg adds up the fragments that it can reach
+        self.cuttable = self.format in ("mov", "matroska") and not self.fragmented
+        if self.fragmented:  # FFmpeg adds up the fragments that it can reach
             self.length_s = 0.0
         elif self.format == "avi":  # FFmpeg shortens the duration of a file that is cut short, but not this count
             self.length_s = max(self.length_s, float(stream.frames * (stream.time_base or 0)))
-        elif self.format == "matroska" and self.first_s > 0:
+        elif self.format == "matroska" and self.first_s > 0.25:
             with suppress(av.FFmpegError):
                 self.packets = itertools.chain([first := next(self.packets)], self.packets)
                 if (first.pos or 0) > HEADER_BYTES:  # FFmpeg passed over damage, and took what follows for the start

@@ -67,6 +67,8 @@ class _Reading:
                 own = self._start_s <= (stamp_s or 0) < self._end_s and not packet.is_discard
                 if own and stamp_s is not None:
                     self._owed_s.append(stamp_s)
+                if packet.is_discard and video.fragmented and shown:  # FFmpeg hides fragments whose time runs back
+                    self._damage.append((self._time_s, self._time_s))
                 try:
                     pieces = decode(packet)
                 except av.FFmpegError:
