@@ -126,15 +126,15 @@ class Matcher:
     def strengths(self, probe: Probe) -> Floats:
         """Of each photo: by its own template, and by the groups that the dates and the estimated age point to."""
         strengths = self._own.strengths(probe.embedding)
-        if self._aged.size:
+        # Age groups lift strangers who were filmed in the photo's own light, and a recent photo needs none.
+        if (old := self._lives.old(probe.age, probe.time)[self._aged]).any():
             dated, in_photo = self._lives.ages(probe.time)[self._aged], self._lives.years[self._aged]
             own, undated = strengths[self._aged], np.isnan(dated)
-            aged = by_dates = self._at_ages(np.where(undated, in_photo, dated), probe, own)
-            if probe.age:
-                by_looks = self._at_ages(np.full_like(dated, probe.age.years), probe, own)
-                aged = np.where(undated, by_looks, (by_looks + by_dates) / 2)
-            # Age groups lift strangers who were filmed in the photo's own light, and a recent photo needs none.
-            strengths[self._aged] += self._lives.old(probe.age, probe.time)[self._aged] * (aged - own)
+            aged = by_looks = self._at_ages(np.full_like(dated, probe.age.years), probe, own) if probe.age else None
+            if by_looks is None or not undated.all():
+                by_dates = self._at_ages(np.where(undated, in_photo, dated), probe, own)
+                aged = by_dates if by_looks is None else np.where(undated, by_looks, (by_looks + by_dates) / 2)
+            strengths[self._aged] += old * (aged - own)
         return strengths
 
     def compare(self, probe: Probe) -> "Comparison":

@@ -14,7 +14,7 @@ from stillyou.trainer.progression.published import CODE
 
 STEPS = (len(GROUPS) - 1) * (1 + len(GENDERS))  # from each group to the next: for anyone, and for each gender
 STYLE, FINE, MARKS = 128, 16, 12
-FINE_CELLS, COARSE_CELLS = CHIP_PX // 4, CHIP_PX // 8
+FINE_CELLS = CHIP_PX // 4
 REACH = 0.15  # how far a pixel can move, in half chips
 
 
