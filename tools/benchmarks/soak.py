@@ -3,6 +3,7 @@
 import random
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 
 from stillyou.errors import StillyouError
@@ -31,7 +33,7 @@ KILLS_DURING = 0.25  # of the run, from its start. A new worker would hide the l
 
 class Outage(NamedTuple):
     camera: int | None  # None for all
-    start: float  # Unix times, from the fault to the latest return that is promised
+    start: float  # by the monotonic clock, from the fault to the latest return that is promised
     end: float
 
 
@@ -49,6 +51,7 @@ class Soaked:
     clear: list[int] = field(default_factory=list)  # for each pass outside any outage, its sightings
     disturbed: list[int] = field(default_factory=list)
     wrong: int = 0
+    clocks: list[tuple[float, float]] = field(default_factory=list)  # Unix and monotonic
 
 
 def soak(command: Sequence[str], home: Path, video: Path, walks: Sequence[Walk], seconds: float) -> Soaked:
@@ -58,24 +61,32 @@ def soak(command: Sequence[str], home: Path, video: Path, walks: Sequence[Walk],
         starts = []  # of each camera's first round
         for number in range(CAMERAS):
             publisher = rtsp.Publisher(video, f"rtsp://{address}/{number}", 2 * number * KEYFRAME_EVERY_S % ROUND_S)
-            starts.append(stack.enter_context(publisher).began - time.monotonic() + time.time())
+            starts.append(stack.enter_context(publisher).began)
         urls = [f"rtsp://{link.address}/{number}" for number, link in enumerate(links)]
         process = stack.enter_context(subprocess.Popen([*command, *urls], stdout=subprocess.DEVNULL))
         stack.callback(process.send_signal, signal.SIGINT)
-        result = Soaked(outages=[Outage(None, 0, time.time() + START_S)])
+        result, ended = Soaked(outages=[Outage(None, 0, time.monotonic() + START_S)]), threading.Event()
+        threading.Thread(target=_read_clocks, args=[result, ended]).start()
+        stack.callback(ended.set)
         time.sleep(START_S)
         _disturb(result, process, links, home, seconds)
-        result.outages.append(Outage(None, time.time(), time.time() + ROUND_S))
+        result.outages.append(Outage(None, time.monotonic(), time.monotonic() + ROUND_S))
     _count(result, home, urls, starts, walks)
     return result
 
 
+def _read_clocks(result: Soaked, ended: threading.Event) -> None:
+    """Sightings carry the wall clock's time, and that clock may be set within an hour."""
+    while not ended.wait(0.2):
+        result.clocks.append((time.time(), time.monotonic()))
+
+
 def _disturb(result: Soaked, process: subprocess.Popen[bytes], links: list[Link], home: Path, seconds: float) -> None:
-    chance, began = random.Random(0), time.time()
-    while (elapsed_s := time.time() - began) < seconds:
+    chance, began = random.Random(0), time.monotonic()
+    while (elapsed_s := time.monotonic() - began) < seconds:
         if process.poll() is not None:
             raise StillyouError(f"`watch` ended after {elapsed_s:.0f} s of the soak.")
-        supervisor, start, camera = psutil.Process(process.pid), time.time(), None
+        supervisor, start, camera = psutil.Process(process.pid), time.monotonic(), None
         kind = chance.choice(
             [*CAMERA_FAULTS * 2, "lock", *["kill", "kill", "hang"] * (elapsed_s < KILLS_DURING * seconds)]
         )
@@ -90,7 +101,7 @@ def _disturb(result: Soaked, process: subprocess.Popen[bytes], links: list[Link]
                 time.sleep(chance.uniform(*FAULT_S))
         result.faults += 1
         if kind in RECOVERY_S:
-            result.outages.append(Outage(camera, start, time.time() + RECOVERY_S[kind]))
+            result.outages.append(Outage(camera, start, time.monotonic() + RECOVERY_S[kind]))
         time.sleep(25 if kind in ("kill", "hang") else 10)
         with suppress(psutil.Error):
             family = [supervisor, *supervisor.children()]
@@ -111,11 +122,14 @@ def _count(result: Soaked, home: Path, urls: list[str], starts: list[float], wal
         stored = [
             sighting for case in {walk.case for walk in walks} for sighting in sightings.of_case(gallery, case or "")
         ]
-    seen = [(s.source, s.case, datetime.fromisoformat(s.seen_at or "").timestamp()) for s in stored]
+    times = np.interp(
+        [datetime.fromisoformat(s.seen_at or "").timestamp() for s in stored], *np.transpose(result.clocks)
+    )
+    seen = [(s.source, s.case, at) for s, at in zip(stored, times.tolist(), strict=True)]
     result.wrong = len(seen)
     for camera, (url, first) in enumerate(zip(urls, starts, strict=True)):
         outages = [outage for outage in result.outages if outage.camera in (None, camera)]
-        for turn in range(int((time.time() - first) / ROUND_S) + 1):
+        for turn in range(int((time.monotonic() - first) / ROUND_S) + 1):
             for walk in walks:
                 start, end = (first + turn * ROUND_S + time_s for time_s in (walk.start_s, walk.end_s))
                 count = sum(
