@@ -113,7 +113,8 @@ class _Workers:
             )
             assert process.stdin is not None
             with suppress(BrokenPipeError):  # it died at once, which `lost` reports
-                process.stdin.write(msgspec.json.encode(job) + b"\n")
+                packed = msgspec.msgpack.encode(job)
+                process.stdin.writelines([len(packed).to_bytes(8), packed])
                 process.stdin.flush()
         self._watchlist = watchlist
 

@@ -123,9 +123,11 @@ def run_record(job: Job, ring: Ring, socket: Receiver, outbox: Sender) -> None:
 def main(stage: str) -> NoReturn:
     sys.excepthook = lambda _, error, __: _crash(error)
     threading.excepthook = lambda hook: _crash(hook.exc_value)
-    if not (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+    length = int.from_bytes(sys.stdin.buffer.read(8))
+    if not length or len(packed := sys.stdin.buffer.read(length)) < length:
         sys.exit()
-    job = msgspec.json.decode(line, type=Job)
+    job = msgspec.msgpack.decode(packed, type=Job)
+    del packed
     stop = threading.Event()
     threading.Thread(target=_stop_with_supervisor, args=[stop, job.folder], daemon=True).start()
     cv2.setNumThreads(1)
