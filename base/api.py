@@ -37,6 +37,8 @@ class Home:
     """A gallery, as `--home` names it. Use it in a `with` block."""
 
     def __init__(self, folder: File, pack: File | None = None, backend: str = "auto") -> None:
+        if backend not in list(Backend):
+            raise UsageError(f"the backend is one of {', '.join(Backend)}.")
         self._pack, self._backend, self._opened = os.fspath(pack) if pack else None, Backend(backend), ExitStack()
         self._gallery = self._opened.enter_context(Gallery(Path(folder)))
 

@@ -9,7 +9,7 @@ from stillyou.errors import InputError
 from stillyou.faces.groups import Gender, read_gender
 from stillyou.faces.photos import decode, encode
 from stillyou.faces.picture import RgbPicture
-from stillyou.gallery import dates
+from stillyou.gallery import dates, decisions, sightings
 from stillyou.gallery.database import Gallery, now
 
 LIFETIME = timedelta(days=365)
@@ -254,10 +254,8 @@ def drop_photo(gallery: Gallery, case: Case, photo_id: int) -> None:
     with gallery.transaction():
         if not gallery.execute("DELETE FROM photos WHERE id = ? AND case_id = ?", photo_id, case.id).rowcount:
             raise InputError(f"case {case.ref} has no photo {photo_id}. `stillyou cases show` lists its photos.")
-        gallery.execute(
-            "UPDATE sightings SET state = 'new', grouped_under = NULL "
-            "WHERE case_id = ? AND grouped_under NOT IN (SELECT id FROM sightings)",
-            case.id,
-        )
+        for sighting in sightings.of_case(gallery, case.ref):
+            if sighting.grouped_under and not sightings.find(gallery, sighting.grouped_under):
+                decisions.raise_again(gallery, sighting)
         gallery.note_erasure()
         gallery.audit("drop-photo", case.ref, photo=photo_id)

@@ -29,10 +29,10 @@ def rejection_of(
     return rows[strengths.argmax()][0] if same else None
 
 
-def shows(gallery: Gallery, calibration: Calibration, sighting: int, embedding: Floats, at_least: float) -> bool:
-    """Whether a stored sighting is of this person. One that these weights have not embedded is taken to be."""
+def likeness(gallery: Gallery, calibration: Calibration, sighting: int, embedding: Floats) -> float | None:
+    """The strength against a stored sighting, if these weights have embedded that."""
     stored = gallery.value(
         "SELECT content FROM evidence WHERE sighting_id = ? AND kind = 'embedding' AND weights = ?",
         *(sighting, calibration.weights),
     )
-    return not stored or calibration.strength(embedding, np.frombuffer(stored, "<f4")) >= at_least
+    return calibration.strength(embedding, np.frombuffer(stored, "<f4")) if stored else None

@@ -21,7 +21,8 @@ DEMUXERS = (
     "asf,avi,dhav,dv,flv,gif,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg,yuv4mpegpipe"
 )
 SEEK_EARLY_S = 2.0  # an index goes by the order of decoding
-HEADER_BYTES = 8000  # more than lies before a Matroska file's first frame
+LEAD_BYTES = 8000  # more than lies between the start of a Matroska cluster and its first frame
+SEGMENT, CLUSTER = 0x18538067, 0x1F43B675  # Matroska's ids
 
 
 class Video:
@@ -46,7 +47,8 @@ class Video:
         elif self.format == "matroska" and self.first_s > 0.25:
             with suppress(av.FFmpegError):
                 self.packets = itertools.chain([first := next(self.packets)], self.packets)
-                if (first.pos or 0) > HEADER_BYTES:  # FFmpeg passed over damage, and took what follows for the start
+                # FFmpeg passes over damage, and takes what follows for the start.
+                if (first.pos or 0) > _first_cluster(Path(location)) + LEAD_BYTES:
                     self.first_s, self.lost_s = 0.0, self.first_s
             self.length_s -= self.first_s  # its duration counts from zero
 
@@ -89,6 +91,24 @@ def opened(source: Source, location: str) -> Iterator[Video]:
         raise InputError(f"{source.label}: not a video or picture, or cut short before its index.") from None
     with container:
         yield Video(source, location, container)
+
+
+def _first_cluster(path: Path) -> int:
+    """Where a Matroska file's frames begin, or where its chain of elements breaks off before that."""
+    place = 0
+    with path.open("rb", buffering=0) as file:
+        for _ in range(1000):
+            file.seek(place)
+            head = file.read(12).ljust(12, b"\0")
+            id_bytes = 9 - head[0].bit_length()  # a number's leading zeros give its length
+            if id_bytes > 4 or not head[id_bytes] or (kind := int.from_bytes(head[:id_bytes])) == CLUSTER:
+                break
+            size_bytes = 9 - head[id_bytes].bit_length()
+            size = int.from_bytes(head[id_bytes : id_bytes + size_bytes]) % 2 ** (7 * size_bytes)
+            if (following := place + id_bytes + size_bytes + size * (kind != SEGMENT)) > path.stat().st_size:
+                break
+            place = following
+    return place
 
 
 def _fragments(path: Path) -> tuple[bool, bool]:

@@ -23,6 +23,7 @@ RETRY_EVERY_S = 0.5
 TELL_AFTER_S = 2.0
 MAX_WAITING = 5000  # about a gigabyte
 FAR_STRONGER, FAR_CLEARER = 2.0, 1.5  # in strength, and times the quality
+SAME_TIME_S = 1.0
 RESUME_WITHIN_S = 90.0  # the longest that a camera takes to its first keyframe
 
 
@@ -122,14 +123,20 @@ class Ledger:
                 return []
             sighting = msgspec.structs.replace(sighted.sighting, case=ref, source=source.label)
             stored = sightings.find(gallery, entry.id) if entry.id else self._found_before(sighting, source, sighted)
+            judged = bool(stored and source.footage and stored.state not in ("new", "grouped"))
             if stored and stored.state == "rejected" and entry.undecided and _far_better(sighted, entry.undecided):
-                stored, raised = None, self._insert(sighting, source, None)  # what was rejected showed too little
+                stored, judged = None, False  # what was rejected showed too little
+                raised = self._insert(sighting, source, None)
+            elif stored and judged:  # it stays as the reviewers saw it
+                sighting.id, sighting.state, raised = stored.id, stored.state, False
+                sightings.update(
+                    gallery, msgspec.structs.replace(stored, seen_at=sighting.seen_at, end_s=sighting.end_s)
+                )
             elif stored:
                 raised = self._update(sighting, stored, sighted)
             else:
                 raised = self._insert(sighting, source, self._rejection(sighting, sighted))
             assert sighting.id is not None
-            judged = bool(stored and source.footage and stored.state not in ("new", "grouped"))  # it stays as seen
             if not judged and (not stored or sighted.evidence != entry.evidence or sighted.over):
                 weights = self._calibration.weights
                 sightings.set_evidence(gallery, sighting.id, sighted.evidence, sighted.embedding, weights)
@@ -142,19 +149,20 @@ class Ledger:
     def _found_before(self, sighting: Sighting, source: Source, sighted: Sighted) -> Sighting | None:
         """What an earlier search stored of this very person. If it was stopped midway, that may be several parts."""
         gallery, embedding, same = self._gallery, np.frombuffer(sighted.embedding, "<f4"), []
-        for number in set(sightings.found_before(gallery, sighting, source.footage)) - self._of_files:
+        sure, by_time = self._calibration.threshold(look_alikes.SAME_CHANCE), []  # `sure` enough to inherit a verdict
+        for number in sorted(set(sightings.found_before(gallery, sighting, source.footage)) - self._of_files):
             stored = sightings.find(gallery, number)
             assert stored
-            sure = self._calibration.threshold(look_alikes.SAME_CHANCE)  # to inherit a verdict
-            if look_alikes.shows(
-                gallery, self._calibration, number, embedding, passes.RESEMBLES if stored.state == "new" else sure
-            ):
+            likeness = look_alikes.likeness(gallery, self._calibration, number, embedding)
+            if likeness is None:
+                by_time += [stored] * _same_time(stored, sighting)
+            elif likeness >= (passes.RESEMBLES if stored.state == "new" else sure):
                 same.append(stored)
-        same.sort(key=lambda stored: (stored.state == "new", stored.id))
+        same.sort(key=lambda stored: stored.state == "new")
         for part in (part for part in same[1:] if part.state == "new"):
             gallery.execute("DELETE FROM sightings WHERE id = ?", part.id)
             gallery.audit("merge", sighting.case, sighting=part.id, into=same[0].id)
-        return same[0] if same else None
+        return next(iter(same or by_time), None)
 
     def _insert(self, sighting: Sighting, source: Source, rejection: int | None) -> bool:
         sighting.grouped_under, sighting.state = rejection, "grouped" if rejection else "new"
@@ -189,6 +197,12 @@ class Ledger:
                     )
                 )
         return notes
+
+
+def _same_time(stored: Sighting, found: Sighting) -> bool:
+    """An earlier search may have been stopped within the pass, but a verdict goes only to the very same stretch."""
+    ends_alike = stored.state == "new" or abs(stored.end_s - found.end_s) <= SAME_TIME_S
+    return ends_alike and abs(stored.start_s - found.start_s) <= SAME_TIME_S
 
 
 def _far_better(now: Sighted, then: Sighted) -> bool:

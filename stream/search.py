@@ -1,16 +1,28 @@
 """A search of files: cuts them into pieces, has a crew search those, and stores what it finds."""
 
+import math
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
 from stillyou.engines.packs import open_pack
 from stillyou.errors import StillyouError
 from stillyou.gallery.database import BUSY_TIMEOUT_S, Gallery
-from stillyou.stream import videos, watchlists
+from stillyou.stream import gaps, videos, watchlists
 from stillyou.stream.bookmarks import Bookmarks
 from stillyou.stream.collation import Collation
 from stillyou.stream.ledger import Ledger
-from stillyou.stream.messages import Message, NearMiss, Note, Progress, Restarted, Settings, Sighted, Source, Stopped
+from stillyou.stream.messages import (
+    Gap,
+    Message,
+    NearMiss,
+    Note,
+    Progress,
+    Restarted,
+    Settings,
+    Sighted,
+    Source,
+    Stopped,
+)
 from stillyou.stream.near_misses import NearMisses
 from stillyou.stream.supervisor import Crew, Work, supervise
 from stillyou.text import counted
@@ -72,6 +84,17 @@ class Search:
             raise failure
         if not self.unfinished:
             self._bookmarks.forget(piece for piece, _, _ in self._pieces)
+
+    def left(self) -> dict[int, str]:
+        """Of each unfinished file, the stretches that were not searched in full. Empty where that is all of it."""
+        unsearched: dict[int, list[Gap]] = {file: [] for file in sorted(self.unfinished)}
+        begun = set()
+        for piece, file, index in self._pieces:
+            if self._collations[file].is_searched(index):
+                begun.add(file)
+            elif file in unsearched:
+                unsearched[file].append(Gap(piece.start_s, piece.end_s or math.inf))
+        return {file: gaps.stretches(parts) if file in begun else "" for file, parts in unsearched.items()}
 
     def _cut(self) -> None:
         for number, (file, location) in enumerate(zip(self._files, self._locations, strict=True)):

@@ -72,10 +72,15 @@ def supervise(work: Work) -> Generator[Message, None, None]:
             raise StillyouError(
                 f"the {stage} process {fate}, {MAX_DEATHS} times running. `stillyou doctor` checks this machine."
             )
-        if not live:  # if a file is the cause, all the others are searched before it ends the run
-            first = next(iter(unfinished))
-            unfinished[first] = unfinished.pop(first)
+        if not live:
+            unfinished = _suspects_last(unfinished)
         yield Restarted(f"the {stage} process {fate}", list(unfinished))
+
+
+def _suspects_last(pieces: dict[int, Source]) -> dict[int, Source]:
+    """If the first piece or its file kills workers, everything else is searched before that ends the run."""
+    first, suspect = next(iter(pieces.items()))
+    return dict(sorted(pieces.items(), key=lambda item: (item[1].footage == suspect.footage, item[0] == first)))
 
 
 class _Workers:

@@ -103,8 +103,22 @@ def test_from_the_first_login_to_a_closed_case(browser, mediamtx, cast, photo, p
         alert_url = second.url
         second.keyboard.press("n")
         second.keyboard.type(NOTE)
-        for key in ("Escape", "c"):
-            second.keyboard.press(key)
+        second.keyboard.press("Escape")
+        second.evaluate(
+            "for (const key of 'or') document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true}))"
+        )
+        second.get_by_text("For a note, press N first.").wait_for()
+        second.context.clear_cookies()  # the session ends under the reviewer's hand
+        with second.context.expect_page() as opened:
+            second.get_by_role("link", name="sign in in another tab").click()
+        opened.value.get_by_label("User name").fill("second")
+        opened.value.get_by_label("Password").fill(PASSWORD)
+        opened.value.keyboard.press("Enter")
+        second.locator("#signed-out").wait_for(state="hidden")
+        opened.value.close()
+        assert second.input_value("[name=note]") == NOTE
+        second.wait_for_timeout(700)
+        second.keyboard.press("c")
         second.get_by_text("It takes another reviewer's too.").wait_for()
 
         admin.goto(alert_url)
@@ -127,6 +141,15 @@ def test_from_the_first_login_to_a_closed_case(browser, mediamtx, cast, photo, p
             look(admin, f"full-{path}")
 
         assert "from sighting" in admin.inner_text("main") and FILE in admin.inner_text("#timeline")
+        other = admin.context.new_page()
+        other.goto(case_url)
+        for page, field, text in ((other, "Born", "1991"), (admin, "Name", f"{NAME} jr")):
+            page.get_by_label(field).fill(text)
+            page.get_by_role("button", name="Save").click()
+            page.get_by_text("The details are saved.").wait_for()
+        other.get_by_role("heading", name=f"{NAME} jr").wait_for()
+        other.close()
+        assert admin.input_value("[name=born]") == "1991"
         admin.get_by_role("button", name="Extend").click()
         admin.get_by_text("last day is changed").wait_for()
         with admin.expect_download() as download:

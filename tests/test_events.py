@@ -27,9 +27,10 @@ from stillyou.gallery import audit, cases, decisions, events
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.housekeeping import Retention
 from stillyou.stream.chores import chores
+from stillyou.stream.messages import Settings
 from stillyou.stream.site import DeskConfig, MqttConfig, Site, WebhookConfig, ZeromqConfig, read_site
 from stillyou.tools.benchmarks.desk import populate
-from stillyou.tools.serve import keep_policy
+from stillyou.tools.serve import recall_policy, running_site
 
 SECRET = "a secret of the tests"
 ROOT = Path(__file__).parents[1]
@@ -218,9 +219,12 @@ def test_a_site_on_tls_is_backed_up_while_it_runs_and_restored(stillyou, enrol, 
         assert [event.sighting.id for event in events.after(again, gallery.last_id("events"))] == [found["id"]]
 
 
-def test_a_desk_without_its_config_keeps_the_policy_that_was_last_stated(gallery):
-    keep_policy(gallery, Site(desk=DeskConfig(confirmations=3), retention=Retention(365)), stated=True)
-    keep_policy(gallery, bare := Site(), stated=False)
+def test_a_desk_without_its_config_keeps_the_policy_that_was_last_in_force(gallery, pack):
+    settings, strict = Settings(pack=pack.location), Site(retention=Retention(365))
+    for site, desk in ((strict, DeskConfig(port=0, confirmations=3)), (strict, None), (Site(), None)):
+        with running_site(gallery, settings, site, desk):
+            pass
+    recall_policy(gallery, bare := Site())
     assert (bare.desk.confirmations, bare.retention) == (3, Retention(365))
 
 

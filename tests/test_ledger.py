@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stillyou.gallery import decisions, sightings
+from stillyou.gallery import cases, decisions, events, sightings
 from stillyou.gallery.sightings import Evidence, Sighting
 from stillyou.stream.ledger import Ledger
 from stillyou.stream.messages import Alert, Sighted, Source
@@ -32,6 +32,35 @@ def test_a_second_search_files_nobody_else_under_a_rejection_and_keeps_what_was_
     decisions.decide(gallery, 1, "reject", "")
     assert (store(0, 1, 6), store(1, 4, 9)) == ([], [2])
     assert sightings.evidence_of(gallery, sightings.find(gallery, 1)).faces == [b"5"]
+
+
+def test_a_judged_sighting_keeps_the_score_that_was_judged(store, gallery):
+    store(0, 1, 5)
+    gallery.execute("UPDATE sightings SET score = 0.5")
+    decisions.decide(gallery, 1, "confirm", "")
+    store(0, 1, 6)
+    assert [(s.score, s.end_s, s.state) for s in sightings.of_case(gallery, "C00001")] == [(0.5, 6, "awaiting")]
+
+
+def test_without_embeddings_to_compare_only_the_same_stretch_is_the_same_sighting(store, gallery):
+    assert [store(0, 10, 20), store(1, 15, 30), store(2, 25, 40)] == [[1], [2], [3]]
+    gallery.execute("UPDATE evidence SET weights = 'other' WHERE kind = 'embedding'")
+    decisions.decide(gallery, 1, "reject", "")
+    assert [store(0, 10.2, 20), store(3, 10, 14), store(1, 15, 35)] == [[], [4], []]
+    assert [s.end_s for s in sightings.of_case(gallery, "C00001")] == [20, 35, 40, 14]
+
+
+def test_a_look_alike_is_raised_when_its_rejection_goes_with_a_photo(store, gallery):
+    store(0, 1, 5)
+    decisions.decide(gallery, 1, "reject", "")
+    assert store(0, 11, 15) == []
+    gallery.execute("CREATE TEMP TABLE twin AS SELECT * FROM photos")
+    gallery.execute("UPDATE twin SET id = 2, origin = 'other'")
+    gallery.execute("INSERT INTO photos SELECT * FROM twin")
+    gallery.execute("UPDATE sightings SET photo_id = 2 WHERE id = 1")
+    cases.drop_photo(gallery, cases.get(gallery, "C00001"), 2)
+    last = events.after(gallery, 0)[-1]
+    assert (last.type, last.sighting.id, last.sighting.state) == ("sighting", 2, "new")
 
 
 def test_the_parts_that_a_stopped_search_left_become_one(store, gallery):

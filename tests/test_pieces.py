@@ -99,6 +99,11 @@ def test_damage_at_the_start_is_named_and_shifts_no_time(tmp_path):
         assert times[-1] == SECONDS - 0.1 and (unread[0].from_s, unread[-1].to_s) == (0, pytest.approx(times[0]))
 
 
+def test_a_long_header_before_a_late_first_frame_is_no_damage(tmp_path):
+    _, times, unread = read(film(tmp_path / "a.mkv", first_s=5000, reserve_index_space="50000"), 4)
+    assert (times, unread) == ([n / FPS for n in range(FPS * SECONDS)], [])
+
+
 def test_a_hole_in_a_raw_stream_is_named(tmp_path):
     content = bytearray((path := film(tmp_path / "a.h264")).read_bytes())
     content[50_000:90_000] = bytes(40_000)
@@ -165,10 +170,11 @@ def test_an_interrupted_search_resumes_and_finds_each_pass_once(stillyou, enrol,
                     if gallery.value("SELECT count(*) FROM pieces") >= stop_after:
                         return
 
-        events = Search(gallery, Settings(pack=pack.location), media.sources, media.locations, crew, 4).events()
-        return [event.sighting for event in events if isinstance(event, Completed)]
+        run = Search(gallery, Settings(pack=pack.location), media.sources, media.locations, crew, 4)
+        return [event.sighting for event in run.events() if isinstance(event, Completed)], run.left()
 
-    assert search(stop_after=3)
+    found, left = search(stop_after=3)
+    assert found and re.fullmatch(r"between 0:(08|12)\.0 and .*the end", left[0])
     done = stillyou("search", "--json", "--piece-seconds", 4, archive.path)
     assert f"resuming: 3 of {searched[0]} pieces" in done.err and done.status == 0
     assert spans(done.lines) == archive.passes

@@ -61,6 +61,11 @@ def test_a_worker_that_keeps_dying_ends_the_run_with_the_cause(enrol, gallery, p
                 victim.kill()
 
 
+def test_a_piece_that_kills_workers_is_tried_again_after_its_file_and_that_after_the_others():
+    pieces = {number: Source("", "video", footage=footage) for number, footage in enumerate("aaabc")}
+    assert list(supervisor._suspects_last(pieces)) == [3, 4, 1, 2, 0]
+
+
 def test_someone_in_view_stays_one_sighting_through_a_lock_and_killed_workers(
     enrol, gallery, pack, cast, mediamtx, tmp_path
 ):

@@ -10,7 +10,7 @@ import typer
 
 from stillyou.engines.backends import Backend
 from stillyou.errors import InputError, UsageError
-from stillyou.gallery import cases
+from stillyou.gallery import cases, dates
 from stillyou.gallery.cases import Details
 from stillyou.gallery.choosing import SeveralFaces
 from stillyou.gallery.database import Gallery
@@ -54,6 +54,7 @@ def enroll(
     if face and len(photos or ()) != 1:
         raise UsageError("--face goes with one photo. Enrol the others in a second call.")
     try:
+        born, taken, expires = (None if day is None else dates.parse(day) for day in (born, taken, expires))  # not ""
         details = Details.typed(case, name, born, taken, expires, gender)
     except InputError as error:
         raise UsageError(str(error)) from None

@@ -166,9 +166,16 @@ def _follow(run: Search, events: Iterator[Message], findings: Findings, json: bo
         except StillyouError as error:  # what was found so far is still shown
             problem(str(error))
     findings.sightings.sort(key=lambda item: (item[0], item[1].start_s))
-    if unfinished := [findings.sources[number].label for number in sorted(run.unfinished)]:
-        findings.problems += [f"{label}: the search stopped before the end of this file." for label in unfinished]
-        output.error(f"stopped with {counted(len(unfinished), 'file')} not searched in full, from {unfinished[0]} on.")
+    left = run.left()
+    for number, stretches in left.items():
+        label = findings.sources[number].label
+        if stretches:
+            problem(f"{label}: not searched in full {stretches}.")
+        else:
+            findings.problems.append(f"{label}: the search stopped before the end of this file.")
+    if left:
+        first = findings.sources[min(left)].label
+        output.error(f"stopped with {counted(len(left), 'file')} not searched in full, from {first} on.")
 
 
 def _tables(findings: Findings) -> None:

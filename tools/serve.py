@@ -41,19 +41,18 @@ def serve(
     """Run the review desk until Ctrl-C. For cameras too, use `watch --serve`."""
     site, stop = read_site(config) if config else Site(), threading.Event()
     with Gallery(home) as gallery:
-        keep_policy(gallery, site, stated=bool(config))
+        if not config:
+            recall_policy(gallery, site)
         chosen = {"false_alert_rate": site.false_alert_rate, "min_face_px": site.min_face_px}
         settings = search_settings(gallery, pack, backend, **chosen)
         with stopped_by_signals(stop.set), running_site(gallery, settings, site, desk_of(site, host, port)):
             stop.wait()
 
 
-def keep_policy(gallery: Gallery, site: Site, *, stated: bool) -> None:
+def recall_policy(gallery: Gallery, site: Site) -> None:
     """A desk that is started without its config must not erase sooner, or let fewer people confirm."""
-    if stated:
-        gallery.set("policy", msgspec.json.encode((site.retention, site.desk.confirmations)).decode())
-    elif policy := gallery.setting("policy"):
-        site.retention, site.desk.confirmations = msgspec.json.decode(policy, type=tuple[Retention | None, int])
+    site.retention = msgspec.json.decode(gallery.setting("retention") or "null", type=Retention | None)
+    site.desk.confirmations = int(gallery.setting("confirmations") or site.desk.confirmations)
 
 
 def desk_of(site: Site, host: str | None, port: int | None) -> DeskConfig:
@@ -74,6 +73,9 @@ def running_site(gallery: Gallery, settings: Settings, site: Site, desk: DeskCon
         stack.enter_context(chores(gallery.home, site, retention, output.notice))
         if desk:
             stack.enter_context(_desk(gallery, settings, desk, site.receivers))
+            gallery.set("confirmations", str(desk.confirmations))
+        if retention:
+            gallery.set("retention", msgspec.json.encode(retention).decode())
         yield
 
 

@@ -33,7 +33,7 @@ from stillyou.tools.options import (
     PackName,
     Port,
 )
-from stillyou.tools.serve import desk_of, keep_policy, running_site
+from stillyou.tools.serve import desk_of, recall_policy, running_site
 from stillyou.tools.startup import announce_cases, crew_of, search_settings, stopped_by_signals
 
 MAX_CAMERAS, MAX_ON_CLUSTER = 256, 2000
@@ -78,8 +78,8 @@ def watch(
             false_alert_rate=false_alert_rate or site.false_alert_rate,
             min_face_px=min_face_px or site.min_face_px,
         )
-        if serve or site.retention:
-            keep_policy(gallery, site, stated=bool(config))
+        if serve and not config:
+            recall_policy(gallery, site)
         run = Watch(gallery, settings, sources, [camera.url for camera in site.camera], crew)
         beside = running_site(gallery, settings, site, desk_of(site, host, port) if serve else None)
         with stopped_by_signals(run.stop), beside, closing(run.events()) as events:

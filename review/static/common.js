@@ -22,15 +22,16 @@ export function call(method, url, body, { onProgress, signal } = {}) {
   });
 }
 
-export function notify(text, kind = "good") {
+export function notify(text, kind = "good", link = null) {
   const notice = Object.assign(document.createElement("p"), { className: `callout ${kind}` });
   notice.textContent = sentence(text);
+  if (link) notice.append(Object.assign(document.createElement("a"), { href: link, textContent: "Show it" }));
   $("#notices").append(notice);
   if (kind === "good") setTimeout(() => notice.remove(), 6000);
 }
 
-export function notifyNextPage(text, kind = "good") {
-  sessionStorage.notices = JSON.stringify([...JSON.parse(sessionStorage.notices ?? "[]"), [text, kind]]);
+export function notifyNextPage(...notice) {
+  sessionStorage.notices = JSON.stringify([...JSON.parse(sessionStorage.notices ?? "[]"), notice]);
 }
 
 export function complain(place, error) {

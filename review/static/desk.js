@@ -11,9 +11,21 @@ const DECIDED = {
   rejected: "The sighting is rejected.",
 };
 
+const TYPING_MS = 700;
+const sightingOf = (link) => Number(new URL(link.href).searchParams.get("sighting"));
+const draftOf = (form) => `${$(".me b")?.textContent} ${form.dataset.api}`;
+
+// By number, since the sighting on show may have left the list.
 function neighbour(step) {
-  const rows = [...document.querySelectorAll("#list > a")];
-  return rows[rows.findIndex((row) => row.hasAttribute("aria-current")) + step];
+  const [rows, shown] = [[...document.querySelectorAll("#list > a")], sightingOf(location) || Infinity];
+  return step > 0 ? rows.find((row) => sightingOf(row) < shown) : rows.findLast((row) => sightingOf(row) > shown);
+}
+
+// A form marked data-changes must not undo what someone else has saved since the page came.
+function entries(form, submitter) {
+  const changed = (field) => (field.options ? !field.selectedOptions[0].defaultSelected : field.value !== field.defaultValue);
+  const all = [...new FormData(form, submitter)];
+  return "changes" in form.dataset ? all.filter(([name]) => changed(form.elements[name])) : all;
 }
 
 function sure(question, action) {
@@ -37,8 +49,12 @@ function afterwards(form, answer, next) {
       return location.assign(wanted.origin === location.origin ? wanted : "/");
     }
     case "onward":
-      notifyNextPage(`Sighting ${answer.id}: ${DECIDED[answer.state]}`);
+      sessionStorage.removeItem(draftOf(form));
+      notifyNextPage(`Sighting ${answer.id}: ${DECIDED[answer.state]}`, "good", answer.state !== "confirmed" && location.href);
       return location.assign(answer.state === "confirmed" ? location.href : (next?.href ?? $("#list").dataset.base));
+    case "leave":
+      sessionStorage.clear();
+      return location.assign("/login");
     case "token":
       notify(`Copy your token now, since it is not shown again: ${answer.token}`, "");
       return form.reset();
@@ -53,7 +69,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy || (form.dataset.sure && !(await sure(form.dataset.sure, event.submitter.textContent)))) return;
   const [method, url] = form.dataset.api.split(" ");
-  const body = JSON.stringify(Object.fromEntries(new FormData(form, event.submitter)));
+  const body = JSON.stringify(Object.fromEntries(entries(form, event.submitter)));
   const next = neighbour(1) ?? neighbour(-1);
   form.ariaBusy = "true";
   complain(form, null);
@@ -71,10 +87,17 @@ document.addEventListener("keydown", (event) => {
   if (event.target.matches("input, textarea, select")) return event.key === "Escape" ? event.target.blur() : undefined;
   const key = event.key.toLowerCase();
   const target = /^[a-z]$/.test(key) && ({ j: neighbour(1), k: neighbour(-1) }[key] ?? $(`[data-key=${key}]`));
+  // A note that is typed without its field must not decide on this sighting and the next.
+  const typing = Date.now() - sessionStorage.typedAt < TYPING_MS;
+  if (key.length === 1 && key !== "n") sessionStorage.typedAt = Date.now();
   if (!target) return;
   event.preventDefault();
+  if (typing && target.name === "verdict") return complain(target.form, new Error("That came too soon after another key. For a note, press N first."));
   target.matches("textarea") ? target.focus() : target.click();
 });
+
+document.addEventListener("input", ({ target }) => target.matches(".decide textarea") && (sessionStorage[draftOf(target.form)] = target.value));
+for (const note of document.querySelectorAll(".decide textarea")) note.value = sessionStorage[draftOf(note.form)] ?? "";
 
 const upload = $("#upload");
 if (upload) {
@@ -107,7 +130,7 @@ if (upload) {
 const setupKey = $("input[name=key]");
 if (setupKey) setupKey.value = location.hash.slice(1);
 addEventListener("hashchange", () => setupKey && location.reload());
-for (const [text, kind] of JSON.parse(sessionStorage.notices ?? "[]")) notify(text, kind);
+for (const notice of JSON.parse(sessionStorage.notices ?? "[]")) notify(...notice);
 sessionStorage.removeItem("notices");
 const [list, current] = [$("#list"), $("#list [aria-current]")];
 if (current) list.scrollTop = current.offsetTop - list.clientHeight / 2;

@@ -5,6 +5,8 @@ import { $ } from "./common.js";
 
 const EVERY_MS = 1000;
 const served = new Map();
+let edited = false;
+for (const type of ["input", "drop"]) document.addEventListener(type, () => (edited = true));
 
 function remember(within) {
   for (const part of [within, ...within.querySelectorAll("[data-live]")]) served.set(part.id, part.outerHTML);
@@ -27,10 +29,14 @@ async function replace(part, fresh) {
 export async function refresh() {
   const answer = await fetch(location.href, { signal: AbortSignal.timeout(15000) }).catch(() => null);
   const text = await answer?.text().catch(() => null);
-  if (answer?.redirected) return location.assign(answer.url);
+  if (answer?.redirected && !edited) return location.assign(answer.url);
+  $("#signed-out").hidden = !answer?.redirected;
+  if (answer?.redirected) return;
   $("#offline").hidden = Boolean(text) && answer.status < 500;
   if (!text || !answer.ok) return;
   const page = new DOMParser().parseFromString(text, "text/html");
+  if ($(".me b", page)?.textContent !== $(".me b")?.textContent) return location.reload();
+  $("meta[name=csrf-token]").content = $("meta[name=csrf-token]", page).content; // a new login has a new one
   document.title = page.title;
   for (const part of document.querySelectorAll("[data-shape], [data-live]")) {
     if (!part.isConnected) continue;
@@ -45,7 +51,7 @@ export async function refresh() {
 export async function keepCurrent() {
   remember(document.body);
   pin();
-  while ($("#waiting")) {
+  while ($("[data-live]")) {
     await new Promise((resolve) => setTimeout(resolve, $("main [data-live]") ? EVERY_MS : 5 * EVERY_MS));
     await refresh();
   }
