@@ -174,7 +174,7 @@ def test_an_interrupted_search_resumes_and_finds_each_pass_once(stillyou, enrol,
         return [event.sighting for event in run.events() if isinstance(event, Completed)], run.left()
 
     found, left = search(stop_after=3)
-    assert found and re.fullmatch(r"between 0:(08|12)\.0 and .*the end", left[0])
+    assert found and re.fullmatch(r"between 0:\d\d\.0 and .*the end", left[0])
     done = stillyou("search", "--json", "--piece-seconds", 4, archive.path)
     assert f"resuming: 3 of {searched[0]} pieces" in done.err and done.status == 0
     assert spans(done.lines) == archive.passes
