@@ -130,8 +130,10 @@ class Matcher:
         if (old := self._lives.old(probe.age, probe.time)[self._aged]).any():
             dated, in_photo = self._lives.ages(probe.time)[self._aged], self._lives.years[self._aged]
             own, undated = strengths[self._aged], np.isnan(dated)
-            aged = by_looks = self._at_ages(np.full_like(dated, probe.age.years), probe, own) if probe.age else None
-            if by_looks is None or not undated.all():
+            by_looks = self._at_ages(np.full_like(dated, probe.age.years), probe, own) if probe.age else None
+            if by_looks is not None and undated.all():
+                aged = by_looks
+            else:
                 by_dates = self._at_ages(np.where(undated, in_photo, dated), probe, own)
                 aged = by_dates if by_looks is None else np.where(undated, by_looks, (by_looks + by_dates) / 2)
             strengths[self._aged] += old * (aged - own)

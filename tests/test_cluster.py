@@ -112,6 +112,7 @@ def test_the_cameras_of_a_lost_node_move_and_nobody_is_sighted_twice(
         assert "".join(watch.said).count("watches 1 camera.") == 2
         kill(family(second))
         watch.says("watches 2 cameras")
+        watch.says("marked dead")  # Ray's own words, which must keep out of stdout
         moved_s = max(sighting.end_s for sighting in sightings.of_case(gallery, "a")) + 2
         until(lambda: all(sighting.end_s > moved_s for sighting in sightings.of_case(gallery, "a")))
         assert [camera.state for camera in cameras.statuses(gallery)] == ["up", "up"]

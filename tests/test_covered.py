@@ -72,7 +72,7 @@ def test_uncovered_pixels_stay_and_a_face_without_eyes_or_mouth_gets_no_age(mode
 
 def test_a_covered_face_is_set_straight(models, portrait):
     errors = []
-    for number in range(6):
+    for number in range(30):
         picture = RgbPicture(photos.read_photo(portrait(number)))
         face, chip = models.central_chip(picture)
         covered = RgbPicture(covers.put_on(picture.pixels, face, MOUTH).pixels)

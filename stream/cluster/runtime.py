@@ -85,12 +85,16 @@ def _quiet_ray(host: str) -> ModuleType:
     if host in LOOPBACK:  # or Ray takes the address by which it would reach the internet, and listens there
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
+    from ray._private import worker
     from ray._private.node import Node
 
     # Even without a dashboard and with reports off, this process asks three clouds' metadata services where it runs.
     # Ray has no switch for it. The lookup fails aloud if a new Ray renames it.
     Node.start_api_server  # noqa: B018
     Node.start_api_server = lambda *_, **__: None
+    # Ray prints its news of lost nodes on stdout, among the lines of --json.
+    show = worker.print_to_stdstream
+    worker.print_to_stdstream = lambda data, ignore_prefix: show(data | {"is_err": True}, ignore_prefix)
     return ray
 
 
