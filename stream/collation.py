@@ -46,8 +46,8 @@ class Collation:
     def found_in(self, index: int) -> Sequence[Sighted]:
         return self._pieces[index].found
 
-    def is_searched(self, index: int) -> bool:
-        return self._pieces[index].stopped is not None
+    def end_of(self, index: int) -> Stopped | None:
+        return self._pieces[index].stopped
 
     def begin_again(self, index: int) -> None:
         self._pieces[index].echoes = list(self._pieces[index].found)

@@ -17,9 +17,8 @@ class Unread(InputError):
 
 
 def stretches(gaps: Iterable[Gap]) -> str:
-    """In words, given in order."""
     spans: list[list[float]] = []
-    for gap in gaps:
+    for gap in sorted(gaps, key=lambda gap: gap.from_s):
         if spans and (gap.from_s <= spans[-1][1] + 0.1 or len(spans) == NAMED):
             spans[-1][1] = max(spans[-1][1], gap.to_s)
         else:

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from stillyou.errors import StillyouError
+from stillyou.faces.boxes import overlaps
 from stillyou.gallery import decisions, events, look_alikes, sightings
 from stillyou.gallery.calibration import Calibration
 from stillyou.gallery.database import BUSY_TIMEOUT_S, Gallery, trouble
@@ -23,7 +24,7 @@ RETRY_EVERY_S = 0.5
 TELL_AFTER_S = 2.0
 MAX_WAITING = 5000  # about a gigabyte
 FAR_STRONGER, FAR_CLEARER = 2.0, 1.5  # in strength, and times the quality
-SAME_TIME_S = 1.0
+SAME_TIME_S, SAME_PLACE = 1.0, 0.3  # the second is the overlap of two boxes
 RESUME_WITHIN_S = 90.0  # the longest that a camera takes to its first keyframe
 
 
@@ -127,11 +128,10 @@ class Ledger:
             if stored and stored.state == "rejected" and entry.undecided and _far_better(sighted, entry.undecided):
                 stored, judged = None, False  # what was rejected showed too little
                 raised = self._insert(sighting, source, None)
-            elif stored and judged:  # it stays as the reviewers saw it
-                sighting.id, sighting.state, raised = stored.id, stored.state, False
-                sightings.update(
-                    gallery, msgspec.structs.replace(stored, seen_at=sighting.seen_at, end_s=sighting.end_s)
-                )
+            elif stored and judged:  # its evidence and score stay as the reviewers saw them
+                where = {key: getattr(sighting, key) for key in ("source", "seen_at", "start_s", "end_s")}
+                sightings.update(gallery, msgspec.structs.replace(stored, **where))
+                sighting, raised = sightings.find(gallery, stored.id) or stored, False
             elif stored:
                 raised = self._update(sighting, stored, sighted)
             else:
@@ -155,11 +155,11 @@ class Ledger:
             assert stored
             likeness = look_alikes.likeness(gallery, self._calibration, number, embedding)
             if likeness is None:
-                by_time += [stored] * _same_time(stored, sighting)
+                by_time += [stored] * _same_stretch(stored, sighting)
             elif likeness >= (passes.RESEMBLES if stored.state == "new" else sure):
                 same.append(stored)
         same.sort(key=lambda stored: stored.state == "new")
-        for part in (part for part in same[1:] if part.state == "new"):
+        for part in same[1:] if same and same[0].state == "new" else ():  # a verdict covers only what it has seen
             gallery.execute("DELETE FROM sightings WHERE id = ?", part.id)
             gallery.audit("merge", sighting.case, sighting=part.id, into=same[0].id)
         return next(iter(same or by_time), None)
@@ -199,10 +199,11 @@ class Ledger:
         return notes
 
 
-def _same_time(stored: Sighting, found: Sighting) -> bool:
-    """An earlier search may have been stopped within the pass, but a verdict goes only to the very same stretch."""
+def _same_stretch(stored: Sighting, found: Sighting) -> bool:
+    """An earlier search may have been stopped within the pass, but a verdict goes only to the whole of it."""
     ends_alike = stored.state == "new" or abs(stored.end_s - found.end_s) <= SAME_TIME_S
-    return ends_alike and abs(stored.start_s - found.start_s) <= SAME_TIME_S
+    in_place = bool(overlaps([stored.box], [found.box]).max() > SAME_PLACE)
+    return in_place and ends_alike and abs(stored.start_s - found.start_s) <= SAME_TIME_S
 
 
 def _far_better(now: Sighted, then: Sighted) -> bool:

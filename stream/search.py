@@ -90,10 +90,14 @@ class Search:
         unsearched: dict[int, list[Gap]] = {file: [] for file in sorted(self.unfinished)}
         begun = set()
         for piece, file, index in self._pieces:
-            if self._collations[file].is_searched(index):
+            if file not in unsearched:
+                continue
+            whole, end = Gap(piece.start_s, piece.end_s or math.inf), self._collations[file].end_of(index)
+            if not end or end.error:
+                unsearched[file].append(whole)
+            else:
+                unsearched[file] += [Gap(gap.from_s, whole.to_s) if gap.cause else gap for gap in end.gaps]
                 begun.add(file)
-            elif file in unsearched:
-                unsearched[file].append(Gap(piece.start_s, piece.end_s or math.inf))
         return {file: gaps.stretches(parts) if file in begun else "" for file, parts in unsearched.items()}
 
     def _cut(self) -> None:

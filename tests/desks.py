@@ -49,8 +49,8 @@ class Running:
 
 
 @contextmanager
-def running(home, pack, *arguments):
-    command = [sys.executable, "-m", "stillyou", *map(str, arguments), "--home", home, "--pack", pack.location]
+def running(home, pack, *arguments, within=()):
+    command = [*within, sys.executable, "-m", "stillyou", *map(str, arguments), "--home", home, "--pack", pack.location]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         desk = Running(process)
         reader = threading.Thread(target=lambda: [desk.said.append(line) for line in process.stderr])

@@ -18,12 +18,14 @@ import av
 import av.logging
 import numpy as np
 import pytest
-from desks import until
+from conftest import need
+from desks import running, until
 
 from stillyou.gallery import cameras, events, sightings
 from stillyou.gallery.cases import Details
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.enrolment import Enroller
+from stillyou.stream.arrivals import Arrival
 from stillyou.stream.cameras import Camera
 from stillyou.stream.decoding import Needs
 from stillyou.tools.benchmarks import footage, rtsp
@@ -193,3 +195,26 @@ def test_a_reader_that_falls_behind_skips_to_the_present(read, cast, tmp_path):
     first = next(frames)
     time.sleep(3.2)
     assert next(frames).clock - first.clock > 2 and counts["dropped"] >= 2 * FPS - 1
+
+
+def test_a_keyframe_every_30_seconds_is_waited_for(cast, tmp_path):
+    camera, began = Camera("rtsp://gate", Needs(every_frame=True), lambda *_: None), time.monotonic()
+    with av.open(film(tmp_path / "a.mkv", cast, key_s=LOOP_S)) as file:
+        packets = [packet for packet in file.demux(video=0) if packet.size]
+        missed = (packets[1:] * 4)[: 30 * FPS]  # it was joined just after a keyframe
+        arrivals = [Arrival(packet, began + n / FPS, n / FPS, False) for n, packet in enumerate(missed + packets)]
+        shown = list(camera._decode(file.streams.video[0], iter(arrivals)))
+    assert [item.clock for item in shown] == pytest.approx([30 + n / FPS for n in range(LOOP_S * FPS)])
+    assert shown[-1].time_s - shown[0].time_s == pytest.approx(LOOP_S - 1 / FPS)
+
+
+def test_4k_cameras_need_no_shared_memory(enrol, gallery, pack, cast, mediamtx, tmp_path):
+    need(subprocess.run(["unshare", "-rm", "true"]).returncode == 0, "the right to make a mount namespace")
+    enrol("a")
+    footage.film(tmp_path / "a.mp4", [Walk("a", cast.poses("a", 200, 2), 0, 2, PLACE, PLACE)], 2, 2, (3840, 2160))
+    with rtsp.server(tmp_path) as address, rtsp.Publisher(tmp_path / "a.mp4", f"rtsp://{address}/gate"):
+        urls = {f"rtsp://{address}/gate?{number}" for number in range(6)}
+        cramped = "unshare", "-rm", "bash", "-c", 'mount -t tmpfs -o size=4k none /dev/shm && exec "$@"', "bash"
+        with running(gallery.home, pack, "watch", *urls, within=cramped) as watch:
+            until(lambda: len({s.source for s in sightings.of_case(gallery, "a")}) == len(urls))
+    assert watch.process.returncode == 0 and "died" not in "".join(watch.said)

@@ -16,7 +16,7 @@ from stillyou.gallery.sightings import Evidence, Sighting
 from stillyou.stream import gaps, recordings, videos
 from stillyou.stream.collation import Collation
 from stillyou.stream.decoding import Needs
-from stillyou.stream.messages import Completed, Settings, Sighted, Source, Stopped
+from stillyou.stream.messages import Completed, Gap, Settings, Sighted, Source, Stopped
 from stillyou.stream.search import Search
 from stillyou.stream.supervisor import supervise
 from stillyou.text import clock_time
@@ -151,6 +151,16 @@ def test_pieces_give_the_same_passes_in_any_order_and_however_often_they_are_beg
             told += collation.take(index, message)
     passes = [(m.sighting.start_s, m.sighting.end_s) for m in told if isinstance(m, Sighted)]
     assert sorted(passes) == [(1, 2), (8, 22), (27, 28), (35, 39.9)] and told[-1] == Stopped(0)
+
+
+def test_a_stopped_search_names_damaged_and_failed_pieces_among_those_that_are_left(enrol, gallery, pack, tmp_path):
+    def crew(_):
+        yield from (Stopped(0, gaps=[Gap(1, 2)]), Stopped(1, "it ended its workers."), Stopped(2))
+
+    enrol("a")
+    media = recordings.collect([str(film(tmp_path / "a.mp4"))])
+    list((run := Search(gallery, Settings(pack=pack.location), media.sources, media.locations, crew, 4)).events())
+    assert run.left() == {0: "between 0:01.0 and 0:02.0, and between 0:04.0 and 0:08.0, and between 0:12.0 and the end"}
 
 
 def spans(lines):

@@ -1,6 +1,8 @@
 """`stillyou search`, through the real processes."""
 
+import select
 import shutil
+import socket
 from datetime import datetime
 from fractions import Fraction
 
@@ -66,6 +68,22 @@ def test_each_bad_file_gets_one_line_and_the_rest_is_searched(stillyou, enrol, d
     for name, (_, cause) in bad.items():
         (line,) = (line for line in done.err.splitlines() if name in line)
         assert cause in line
+
+
+def test_a_playlists_url_is_not_called(stillyou, enrol, tmp_path):
+    enrol("a")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/a.ts"
+        (tmp_path / "a.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{url}\n#EXT-X-ENDLIST\n")
+        assert "not a video" in stillyou("search", tmp_path / "a.m3u8").err
+        assert not select.select([listener], [], [], 0)[0]
+
+
+def test_a_photo_with_an_odd_name_is_enrolled_and_searched(stillyou, photo, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(photo["a"], name := "-é 監視 %d:1.jpg")
+    assert stillyou("enroll", "--case", "a", "--", name).status == 0
+    assert [line["source"] for line in stillyou("search", "--json", "--", name).lines] == [name]
 
 
 def test_a_folder_as_people_keep_it(stillyou, enrol, data, photo, tmp_path, monkeypatch):

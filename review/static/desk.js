@@ -77,6 +77,7 @@ document.addEventListener("submit", async (event) => {
     afterwards(form, await call(method, url, body), next);
     if (form.dataset.then === "token") form.ariaBusy = null;
   } catch (error) {
+    if (form.dataset.then === "leave" && !$("#signed-out").hidden) return afterwards(form);
     complain(form, error);
     form.ariaBusy = null;
   }
