@@ -25,8 +25,9 @@ from stillyou.gallery import cameras, events, sightings
 from stillyou.gallery.cases import Details
 from stillyou.gallery.database import Gallery
 from stillyou.gallery.enrolment import Enroller
+from stillyou.stream import decode
 from stillyou.stream.arrivals import Arrival
-from stillyou.stream.cameras import Camera
+from stillyou.stream.cameras import Camera, CameraError
 from stillyou.stream.decoding import Needs
 from stillyou.tools.benchmarks import footage, rtsp
 from stillyou.tools.benchmarks.faults import Link
@@ -150,6 +151,12 @@ def test_only_the_cameras_that_failed_are_down_and_they_come_back(watched):
     assert "silent: no answer" in watched.said and "mute: no answer" in watched.said
     assert "nowhere: no stream at this path" in watched.said and "Traceback" not in watched.said
     assert watched.attempts < watched.stored["udp"][-1].end_s / 8 + 8
+
+
+def test_retries_back_off_to_a_few_seconds_and_a_refused_password_waits_a_minute():
+    waits_s = [decode._wait_s(CameraError("gone"), failures, True) for failures in range(2000)]
+    assert waits_s == sorted(waits_s) and waits_s[0] < 1 < waits_s[-1] <= 4
+    assert decode._wait_s(CameraError("401", refused=True), 0, True) == 60
 
 
 def test_boxes_follow_a_change_of_size(watched):
