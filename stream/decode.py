@@ -1,5 +1,6 @@
 """The decode stage: reads sources and puts the frames worth looking at into the ring."""
 
+import gc
 import threading
 import time
 from collections import Counter
@@ -47,6 +48,7 @@ class Lane:
         camera = Camera(url, self._needs, tally, self._settings.began)
         failures, known = 0, False
         while not self._stop.is_set():
+            gc.collect()  # the last error's traceback holds frames in a cycle, which Python may leave for hours
             try:
                 broken = False
                 for count, (parcel, picture) in enumerate(parcels(number, camera.read())):

@@ -4,6 +4,7 @@ A worker reads its job from standard input, where no process list shows it. The 
 worker also stops when its supervisor is killed. Each stage is imported by its own process alone, to save memory.
 """
 
+import gc
 import os
 import queue
 import shutil
@@ -30,6 +31,7 @@ GRACE_S = 4.0  # to finish in, once told to stop
 def run_decode(job: Job, ring: Ring, outbox: Sender, stop: threading.Event) -> None:
     from stillyou.stream.decode import Lane
 
+    gc.freeze()  # so that a lane's collections, which stop the others, take no time
     messages: queue.SimpleQueue[Message] = queue.SimpleQueue()  # a socket belongs to one thread
     waiting = iter(job.sources.items())
 

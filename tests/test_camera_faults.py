@@ -1,6 +1,8 @@
 """What cameras in the field do, all at once before one `watch`, which shows too that none holds up another."""
 
+import gc
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -29,6 +31,8 @@ from stillyou.stream import decode
 from stillyou.stream.arrivals import Arrival
 from stillyou.stream.cameras import Camera, CameraError
 from stillyou.stream.decoding import Needs
+from stillyou.stream.messages import CameraUp, Settings, Source, Stopped
+from stillyou.stream.ring import Ring
 from stillyou.tools.benchmarks import footage, rtsp
 from stillyou.tools.benchmarks.faults import Link
 from stillyou.tools.benchmarks.footage import Walk
@@ -202,6 +206,29 @@ def test_a_reader_that_falls_behind_skips_to_the_present(read, cast, tmp_path):
     first = next(frames)
     time.sleep(3.2)
     assert next(frames).clock - first.clock > 2 and counts["dropped"] >= 2 * FPS - 1
+
+
+def test_reconnections_leave_no_frames_behind(mediamtx, cast, tmp_path, request):
+    alive, stop, ring = [], threading.Event(), Ring.create(1)
+
+    def send(message):
+        if isinstance(message, CameraUp):
+            alive.append(sum(type(each) is av.VideoFrame for each in gc.get_objects()))
+        link.off = isinstance(message, CameraUp) or (link.off and not isinstance(message, Stopped))
+        if len(alive) == 4:
+            stop.set()
+
+    request.addfinalizer(gc.enable)
+    request.addfinalizer(lambda: os.close(ring.fd))
+    with (
+        rtsp.server(tmp_path) as address,
+        rtsp.Publisher(film(tmp_path / "a.mkv", cast), f"rtsp://{address}/gate"),
+        Link(address) as link,
+    ):
+        gc.disable()
+        lane = decode.Lane(0, ring, Settings(pack=""), send, stop)
+        lane.watch(0, Source("gate", "camera"), f"rtsp://{link.address}/gate")
+    assert alive[-1] <= alive[0] + 1
 
 
 def test_a_keyframe_every_30_seconds_is_waited_for(cast, tmp_path):
