@@ -95,7 +95,7 @@ def opened(source: Source, location: str) -> Iterator[Video]:
 
 def _first_cluster(path: Path) -> int:
     """Where a Matroska file's frames begin, or where its chain of elements breaks off before that."""
-    place = 0
+    place, file_bytes = 0, path.stat().st_size
     with path.open("rb", buffering=0) as file:
         for _ in range(1000):
             file.seek(place)
@@ -105,7 +105,7 @@ def _first_cluster(path: Path) -> int:
                 break
             size_bytes = 9 - head[id_bytes].bit_length()
             size = int.from_bytes(head[id_bytes : id_bytes + size_bytes]) % 2 ** (7 * size_bytes)
-            if (following := place + id_bytes + size_bytes + size * (kind != SEGMENT)) > path.stat().st_size:
+            if (following := place + id_bytes + size_bytes + size * (kind != SEGMENT)) > file_bytes:
                 break
             place = following
     return place

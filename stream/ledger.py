@@ -126,12 +126,9 @@ class Ledger:
             stored = sightings.find(gallery, entry.id) if entry.id else self._found_before(sighting, source, sighted)
             judged = bool(stored and source.footage and stored.state not in ("new", "grouped"))
             if stored and stored.state == "rejected" and entry.undecided and _far_better(sighted, entry.undecided):
-                stored, judged = None, False  # what was rejected showed too little
-                raised = self._insert(sighting, source, None)
-            elif stored and judged:  # its evidence and score stay as the reviewers saw them
-                where = {key: getattr(sighting, key) for key in ("source", "seen_at", "start_s", "end_s")}
-                sightings.update(gallery, msgspec.structs.replace(stored, **where))
-                sighting, raised = sightings.find(gallery, stored.id) or stored, False
+                stored, raised = None, self._insert(sighting, source, None)  # what was rejected showed too little
+            elif stored and judged:
+                sighting, raised = self._update_judged(sighting, stored), False
             elif stored:
                 raised = self._update(sighting, stored, sighted)
             else:
@@ -159,10 +156,13 @@ class Ledger:
             elif likeness >= (passes.RESEMBLES if stored.state == "new" else sure):
                 same.append(stored)
         same.sort(key=lambda stored: stored.state == "new")
-        for part in same[1:] if same and same[0].state == "new" else ():  # a verdict covers only what it has seen
-            gallery.execute("DELETE FROM sightings WHERE id = ?", part.id)
-            gallery.audit("merge", sighting.case, sighting=part.id, into=same[0].id)
-        return next(iter(same or by_time), None)
+        if not same:
+            return by_time[0] if by_time else None
+        if same[0].state == "new":  # a verdict covers only what it has seen
+            for part in same[1:]:
+                gallery.execute("DELETE FROM sightings WHERE id = ?", part.id)
+                gallery.audit("merge", sighting.case, sighting=part.id, into=same[0].id)
+        return same[0]
 
     def _insert(self, sighting: Sighting, source: Source, rejection: int | None) -> bool:
         sighting.grouped_under, sighting.state = rejection, "grouped" if rejection else "new"
@@ -180,6 +180,12 @@ class Ledger:
         decisions.raise_again(self._gallery, sighting)
         sighting.state, sighting.grouped_under = "new", None
         return True
+
+    def _update_judged(self, sighting: Sighting, stored: Sighting) -> Sighting:
+        """Only where and when. Its evidence and score stay as the reviewers saw them."""
+        where = {key: getattr(sighting, key) for key in ("source", "seen_at", "start_s", "end_s")}
+        sightings.update(self._gallery, msgspec.structs.replace(stored, **where))
+        return sightings.find(self._gallery, stored.id) or stored
 
     def _rejection(self, sighting: Sighting, sighted: Sighted) -> int | None:
         embedding = np.frombuffer(sighted.embedding, "<f4")

@@ -165,6 +165,11 @@ def stillyou(home, pack, capfd, monkeypatch):
 
 
 @pytest.fixture
+def own_mounts():
+    need(subprocess.run(["unshare", "-rm", "true"]).returncode == 0, "the right to make a mount namespace")
+
+
+@pytest.fixture
 def start(stillyou):
     """Start the command in a process of its own."""
     started = []

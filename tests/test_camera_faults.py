@@ -20,7 +20,6 @@ import av
 import av.logging
 import numpy as np
 import pytest
-from conftest import need
 from desks import running, until
 
 from stillyou.gallery import cameras, events, sightings
@@ -242,8 +241,8 @@ def test_a_keyframe_every_30_seconds_is_waited_for(cast, tmp_path):
     assert shown[-1].time_s - shown[0].time_s == pytest.approx(LOOP_S - 1 / FPS)
 
 
+@pytest.mark.usefixtures("own_mounts")
 def test_4k_cameras_need_no_shared_memory(enrol, gallery, pack, cast, mediamtx, tmp_path):
-    need(subprocess.run(["unshare", "-rm", "true"]).returncode == 0, "the right to make a mount namespace")
     enrol("a")
     footage.film(tmp_path / "a.mp4", [Walk("a", cast.poses("a", 200, 2), 0, 2, PLACE, PLACE)], 2, 2, (3840, 2160))
     with rtsp.server(tmp_path) as address, rtsp.Publisher(tmp_path / "a.mp4", f"rtsp://{address}/gate"):

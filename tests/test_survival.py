@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from conftest import need
 from desks import running, until
 
 from stillyou.errors import StillyouError
@@ -92,8 +91,8 @@ def test_someone_in_view_stays_one_sighting_through_a_lock_and_killed_workers(
     assert gallery.value("SELECT count(*) FROM events WHERE type = 'sighting'") == 1
 
 
+@pytest.mark.usefixtures("own_mounts")
 def test_a_full_disk_and_no_shared_memory_damage_nothing(stillyou, enrol, gallery, home, pack, photo, tmp_path):
-    need(subprocess.run(["unshare", "-rm", "true"]).returncode == 0, "the right to make a mount namespace")
     enrol("a")
     stillyou("backup", "create", tmp_path / "gallery.db")
     (tmp_path / "small").mkdir()

@@ -1,6 +1,7 @@
 // Calls of the API, and what is said of them. Text from the server is only ever set as text.
 
 export const $ = (selector, within = document) => within.querySelector(selector);
+export const userOf = (page) => $(".me b", page)?.textContent;
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function call(method, url, body, { onProgress, signal } = {}) {

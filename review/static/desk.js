@@ -1,6 +1,6 @@
 // Forms, keys and uploads. A form names its call in data-api, and what follows it in data-then.
 
-import { $, call, checkSize, complain, notify, notifyNextPage, onFiles } from "./common.js";
+import { $, call, checkSize, complain, notify, notifyNextPage, onFiles, userOf } from "./common.js";
 import { keepCurrent, refresh } from "./live.js";
 
 const DECIDED = {
@@ -13,7 +13,7 @@ const DECIDED = {
 
 const TYPING_MS = 700;
 const sightingOf = (link) => Number(new URL(link.href).searchParams.get("sighting"));
-const draftOf = (form) => `${$(".me b")?.textContent} ${form.dataset.api}`;
+const draftOf = (form) => `${userOf(document)} ${form.dataset.api}`;
 
 // By number, since the sighting on show may have left the list.
 function neighbour(step) {

@@ -1,7 +1,7 @@
 // Keeps a page current. It is fetched again, and each part marked data-live is replaced if it has changed.
 // A part marked data-shape is replaced only when that value changes.
 
-import { $ } from "./common.js";
+import { $, userOf } from "./common.js";
 
 const EVERY_MS = 1000;
 const served = new Map();
@@ -35,7 +35,7 @@ export async function refresh() {
   $("#offline").hidden = Boolean(text) && answer.status < 500;
   if (!text || !answer.ok) return;
   const page = new DOMParser().parseFromString(text, "text/html");
-  if ($(".me b", page)?.textContent !== $(".me b")?.textContent) return location.reload();
+  if (userOf(page) !== userOf(document)) return location.reload();
   $("meta[name=csrf-token]").content = $("meta[name=csrf-token]", page).content; // a new login has a new one
   document.title = page.title;
   for (const part of document.querySelectorAll("[data-shape], [data-live]")) {
